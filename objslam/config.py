@@ -1,0 +1,48 @@
+"""The settings of a run."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from objslam.errors import InputError
+
+
+class Config(BaseModel):
+    """Lengths are in metres and angles in radians."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    detector: Literal["masks", "depth"] | None = None
+    objects_only: bool = False
+    code_only: bool = False
+    shape_prior: Path | None = None
+
+    depth_noise: float = Field(0.005, gt=0)
+    max_depth: float = Field(4.0, gt=0)
+    max_object_range: float = Field(1.5, gt=0)
+    pose_sigma_position: float = Field(0.0012, gt=0)
+    pose_sigma_rotation: float = Field(0.003, gt=0)
+
+    keyframe_motion: float = Field(0.17, gt=0)
+    window: int = Field(3, ge=1)
+    mapper_delay: int = Field(45, ge=0)
+    mapper_process: bool = True
+
+    variance_weighting: bool = True
+    pyramid: bool = True
+    joint_optimisation: bool = True
+
+    @classmethod
+    def load(cls, path: Path) -> "Config":
+        """Read a JSON file that holds any of the settings."""
+        try:
+            return cls.model_validate(json.loads(path.read_bytes()))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = ".".join(map(str, problem["loc"])) or "the whole file"
+            cure = f"use one of {', '.join(cls.model_fields)}" if problem["type"] == "extra_forbidden" else "correct it"
+            raise InputError(f"{path}: {name}: {problem['msg'].lower()}; {cure}") from error
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path}: cannot be read ({error}); give a JSON file like a run's config.json") from error

@@ -1,0 +1,1 @@
+"""Instance masks for frames that come without them."""

@@ -1,0 +1,1 @@
+"""Errors of a run against ground truth."""

@@ -1,0 +1,1 @@
+"""Transforms, cameras, planes, distance fields and meshes."""

@@ -1,0 +1,1 @@
+"""Association, the objects' life cycle and the factor graph."""

@@ -1,0 +1,114 @@
+"""The factor graph over keyframe cameras, the support, and each object's pose, scale and code."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import gtsam
+import numpy as np
+from gtsam.symbol_shorthand import O, P, S, X
+
+from objslam.config import Config
+from objslam.geometry.arrays import Array
+from objslam.geometry.quadratic import Quadratic
+from objslam.geometry.transforms import orthonormalised
+from objslam.mapping import factors
+from objslam.mapping.landmark import Landmark
+from objslam.model.frame import Keyframe
+from objslam.shape.estimate import STEP_SIGMAS
+
+FIXED = 1e-7
+SUPPORT_DRIFT = 0.01  # pins the support's slide and spin, which nothing observes
+SEEN_SUPPORT_SIGMAS = np.array([0.004, 0.004, 0.001])
+
+
+@dataclass
+class Graph:
+    """The measurements and the present estimate. `solve` hands any part of them to GTSAM."""
+
+    config: Config
+    keyframes: list[Keyframe] = field(default_factory=list)
+    poses: list[Array] = field(default_factory=list)
+    landmarks: list[Landmark] = field(default_factory=list)
+    T_world_support: Array | None = None
+    seen_supports: dict[int, Array] = field(default_factory=dict)  # T_camera_support, by keyframe
+
+    def add_keyframe(self, keyframe: Keyframe) -> None:
+        given, links = keyframe.frame.T_world_camera, keyframe.links
+        T = self.poses[links[0].other] @ links[0].T_other_camera if links else np.eye(4) if given is None else given
+        self.keyframes.append(keyframe)
+        self.poses.append(orthonormalised(T))
+
+    def solve(self, cameras: Collection[int], landmarks: list[Landmark]) -> None:
+        """One damped step for these cameras and objects, from the observations as last rendered."""
+        graph, values, held = gtsam.NonlinearFactorGraph(), gtsam.Values(), set[int]()
+        for index in cameras:
+            for factor in self._camera_factors(index, held):
+                graph.add(factor)
+        for landmark in landmarks:
+            values.insert(O(landmark.id), gtsam.Pose3(landmark.estimate.T_world_object))
+            values.insert(S(landmark.id), landmark.estimate.shape)
+            for factor in self._landmark_factors(landmark, cameras if self.config.joint_optimisation else ()):
+                graph.add(factor)
+        for index in sorted(held.union(cameras)):
+            values.insert(X(index), gtsam.Pose3(self.poses[index]))
+            if index not in cameras:
+                graph.add(factors.pose_prior_factor(X(index), self.poses[index], FIXED, FIXED))
+        if self.T_world_support is not None:
+            values.insert(P(0), gtsam.Pose3(self.T_world_support))
+            sigma = SUPPORT_DRIFT if len(cameras) == len(self.poses) else FIXED
+            graph.add(factors.pose_prior_factor(P(0), self.T_world_support, sigma, sigma))
+
+        parameters = gtsam.LevenbergMarquardtParams()
+        parameters.setMaxIterations(1)
+        result = gtsam.LevenbergMarquardtOptimizer(graph, values, parameters).optimize()
+
+        def pose(key: int) -> Array:
+            return orthonormalised(result.atPose3(key).matrix())
+
+        for index in cameras:
+            self.poses[index] = pose(X(index))
+        for landmark in landmarks:
+            landmark.estimate = landmark.estimate.at(pose(O(landmark.id)), result.atVector(S(landmark.id)))
+        if self.T_world_support is not None:
+            self.T_world_support = pose(P(0))
+
+    def _camera_factors(self, index: int, neighbours: set[int]) -> list[factors.Factor]:
+        keyframe, config = self.keyframes[index], self.config
+        neighbours.update(link.other for link in keyframe.links)
+        found = [factors.odometry_factor(X(link.other), X(index), link) for link in keyframe.links]
+        if (given := keyframe.frame.T_world_camera) is not None:
+            sigmas = config.pose_sigma_rotation, config.pose_sigma_position
+            found.append(factors.pose_prior_factor(X(index), given, *sigmas))
+        elif index == 0 and all(other.frame.T_world_camera is None for other in self.keyframes):
+            found.append(factors.pose_prior_factor(X(0), self.poses[0], FIXED, FIXED))
+        if index in self.seen_supports:
+            found.append(factors.support_factor(P(0), X(index), self.seen_supports[index], SEEN_SUPPORT_SIGMAS))
+        return found
+
+    def _landmark_factors(self, landmark: Landmark, cameras: Collection[int]) -> list[factors.Factor]:
+        estimate, pose, shape = landmark.estimate, O(landmark.id), S(landmark.id)
+        found = [factors.shape_prior_factor(shape, *estimate.prior.gaussian(estimate.category))]
+        if self.T_world_support is not None:
+            found.append(factors.support_factor(P(0), pose, np.eye(4), estimate.support_sigmas))
+        # The views from cameras that stay put add up to one factor.
+        settled = Quadratic(np.diag(STEP_SIGMAS**-2.0), np.zeros(len(STEP_SIGMAS)))
+        for index, linearisation in landmark.linearisations.items():
+            if index in cameras:
+                found.append(factors.render_factor(X(index), pose, shape, linearisation))
+            else:
+                H, g = linearisation.quadratic
+                step = factors.departure(linearisation, estimate.T_object_world @ self.poses[index], estimate.shape)
+                settled = settled.plus(Quadratic(H, g + H @ step))
+        return [*found, factors.object_factor(pose, shape, estimate.T_world_object, estimate.shape, settled)]
+
+    def optimise(
+        self, cameras: Collection[int], landmarks: list[Landmark], schedule: tuple[tuple[int, int], ...]
+    ) -> None:
+        """Render and solve in turn, with the pyramid's level and the rays of each observation from `schedule`."""
+        for level, rays in schedule:
+            for landmark in landmarks:
+                unseen = [index for index in landmark.observations if index not in landmark.linearisations]
+                stalest = [index for index in landmark.linearisations if index not in cameras][:1]
+                for index in {*unseen, *stalest, *(i for i in landmark.observations if i in cameras)}:
+                    landmark.linearise(index, self.poses[index], level, rays, self.config)
+            self.solve(cameras, landmarks)

@@ -1,0 +1,41 @@
+"""Finding the landmarks that are copies of others, and those that are not there at all."""
+
+from itertools import permutations
+
+import numpy as np
+
+from objslam.geometry.transforms import apply, invert
+from objslam.mapping.association import gaps
+from objslam.mapping.graph import Graph
+from objslam.mapping.landmark import Landmark
+
+SAME_SURFACE, DUPLICATE_SHARE = 0.006, 0.5
+SEEN_THROUGH = 0.02
+MIN_DETECTION_RATE = 0.15
+
+
+def find_duplicate(graph: Graph) -> tuple[Landmark, Landmark] | None:
+    """An object, and another whose measured points mostly lie on or in it."""
+    for host, guest in permutations(graph.landmarks, 2):
+        apart = np.linalg.norm(host.estimate.T_world_object[:3, 3] - guest.estimate.T_world_object[:3, 3])
+        if apart < np.abs(host.estimate.field.bounds[:, :2]).max() + 0.01:
+            points = guest.world_points(graph.poses)
+            if len(points) and (gaps(host, points) < SAME_SURFACE).mean() > DUPLICATE_SHARE:
+                return host, guest
+    return None
+
+
+def is_ghost(landmark: Landmark, graph: Graph, with_masks: set[int]) -> bool:
+    """Cameras have looked through it more often than at it, or a detector that saw its place almost never agreed."""
+    others = [index for index in range(len(graph.poses)) if index not in landmark.observations]
+    if len(others) <= len(landmark.observations):
+        return False
+    points, looked_through, overlooked = landmark.world_points(graph.poses, 120), 0, 0
+    for index in others:
+        frame, local = graph.keyframes[index].frame, apply(invert(graph.poses[index]), points)
+        u, v, in_view = frame.camera.project(local)
+        beyond = (frame.depth[v, u] - local[:, 2])[in_view & (frame.depth[v, u] > 0)]
+        looked_through += (beyond > SEEN_THROUGH).sum() > 0.6 * len(points)
+        overlooked += index in with_masks and (np.abs(beyond) < SEEN_THROUGH).sum() > 0.6 * len(points)
+    seen = len(landmark.observations)
+    return looked_through > seen or seen < MIN_DETECTION_RATE * (seen + overlooked)

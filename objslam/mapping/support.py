@@ -1,0 +1,45 @@
+"""Keeping track of the plane that the objects stand on."""
+
+import numpy as np
+
+from objslam.detection.support import find_support, masked_points
+from objslam.geometry.arrays import Array
+from objslam.geometry.depth import grid_surfels
+from objslam.geometry.planes import frame_on, plane_of, refine_plane
+from objslam.geometry.transforms import invert
+from objslam.mapping.graph import Graph
+from objslam.model.frame import Frame
+
+SURFELS = 2500
+MIN_SHARE = 0.08
+
+
+def measure_support(graph: Graph, index: int, frame: Frame) -> Array | None:
+    """The support in this keyframe's camera. Until an object rests on it, a better plane may replace it."""
+    T_world_camera, seen = graph.poses[index], grid_surfels(frame.depth, frame.camera, SURFELS)
+    expected = None if graph.T_world_support is None else plane_of(invert(T_world_camera) @ graph.T_world_support)
+    plane = expected
+    if not any(landmark.estimate.resting for landmark in graph.landmarks):
+        objects = list(masked_points(frame, frame.masks.labels).values()) if frame.masks else []
+        found = find_support(seen, objects, None if frame.T_world_camera is None else frame.T_world_camera[2, :3])
+        if found is not None and (expected is None or np.abs(found - expected).max() > 0.04):
+            plane, graph.T_world_support = found, None
+            graph.seen_supports.clear()
+    elif graph.config.objects_only:
+        return expected
+    if plane is None:
+        return None
+    measured, on = refine_plane(plane, seen, slack=0.01)
+    if graph.T_world_support is None or on.sum() > MIN_SHARE * SURFELS:
+        centre = np.median(seen.points[on] if on.any() else seen.points, axis=0)
+        graph.seen_supports[index] = frame_on(measured, centre)
+        if graph.T_world_support is None:
+            graph.T_world_support = T_world_camera @ graph.seen_supports[index]
+        return measured
+    return plane
+
+
+def stand_in_support(frame: Frame, T_world_camera: Array) -> Array:
+    """With no plane in sight, a level frame far below: the world's if a robot gave it, else the camera's."""
+    up = -T_world_camera[:3, 1] if frame.T_world_camera is None else np.array([0.0, 0.0, 1.0])
+    return frame_on(np.append(up, 1 - up @ T_world_camera[:3, 3]), T_world_camera[:3, 3])

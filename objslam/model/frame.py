@@ -1,0 +1,57 @@
+"""What goes into the system: frames, their masks, and the keyframes chosen from them."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from objslam.errors import InputError
+from objslam.geometry.arrays import Array
+from objslam.geometry.camera import Camera
+
+
+@dataclass(frozen=True)
+class Masks:
+    """A label image, 0 for background, and the category of each label that has one. Labels last for one frame."""
+
+    labels: Array
+    categories: dict[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Frame:
+    time: float
+    colour: Array  # uint8 RGB
+    depth: Array  # metres along the optical axis, aligned to colour; 0 or NaN where there is none
+    camera: Camera
+    masks: Masks | None = None
+    T_world_camera: Array | None = None  # the robot's pose, taken as a prior
+
+    def __post_init__(self) -> None:
+        size = (self.camera.height, self.camera.width)
+        if self.colour.shape != (*size, 3) or self.colour.dtype != np.uint8:
+            raise InputError(f"colour is {self.colour.dtype} {self.colour.shape}; give uint8 RGB of shape {(*size, 3)}")
+        if self.depth.shape != size or self.depth.dtype.kind != "f":
+            raise InputError(f"depth is {self.depth.dtype} {self.depth.shape}; give float metres of shape {size}")
+        if self.masks is not None and (self.masks.labels.shape != size or self.masks.labels.dtype.kind not in "bui"):
+            raise InputError(f"masks have shape {self.masks.labels.shape}; give integer labels of shape {size}")
+        T = self.T_world_camera
+        if T is not None and (T.shape != (4, 4) or not np.allclose(T[:3, :3] @ T[:3, :3].T, np.eye(3), atol=1e-3)):
+            raise InputError("T_world_camera is not a rigid transform; give a 4x4 matrix with a rotation in its corner")
+
+
+class Link(NamedTuple):
+    """A measured pose relative to an earlier keyframe."""
+
+    other: int
+    T_other_camera: Array
+    information: Array  # 6x6, of a twist on the right
+
+
+@dataclass(frozen=True)
+class Keyframe:
+    """All that the mapper gets. The first link places it; only the first keyframe has none."""
+
+    index: int
+    frame: Frame
+    links: tuple[Link, ...]

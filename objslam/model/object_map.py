@@ -1,0 +1,82 @@
+"""The map that users get, and its files."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from objslam.errors import InputError
+from objslam.geometry.arrays import Array
+from objslam.geometry.field import swept_field
+from objslam.geometry.planes import transform_plane
+from objslam.model.map_object import MapObject
+from objslam.model.ply import read_ply, write_ply
+
+FORMAT_VERSION = 1
+_PLAIN = ("id", "category", "handle", "symmetry", "views", "misfit")
+_ARRAYS = ("T_world_object", "code", "scale")
+
+
+@dataclass(frozen=True, eq=False)
+class ObjectMap:
+    objects: tuple[MapObject, ...]
+    support_plane: Array | None  # (a, b, c, d): a x + b y + c z + d is the height above it
+
+    def moved(self, T_new_world: Array) -> "ObjectMap":
+        """The same map in another frame."""
+        objects = tuple(replace(each, T_world_object=T_new_world @ each.T_world_object) for each in self.objects)
+        plane = None if self.support_plane is None else transform_plane(T_new_world, self.support_plane)
+        return ObjectMap(objects, plane)
+
+    def save(self, folder: Path | str) -> None:
+        """Write map.json and objects/."""
+        folder = Path(folder)
+        (folder / "objects").mkdir(parents=True, exist_ok=True)
+        document = {
+            "format_version": FORMAT_VERSION,
+            "support_plane": None if self.support_plane is None else self.support_plane.tolist(),
+            "objects": [_save_object(folder, each) for each in self.objects],
+        }
+        (folder / "map.json").write_text(json.dumps(document, indent=1))
+
+    @classmethod
+    def load(cls, folder: Path | str) -> "ObjectMap":
+        """Read a run folder. It needs neither the recording nor the shape prior."""
+        path = Path(folder) / "map.json"
+        try:
+            document = json.loads(path.read_bytes())
+            if document["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path}: format {document['format_version']} is newer than this objslam; upgrade it")
+            plane = document["support_plane"]
+            objects = tuple(_load_object(path.parent, entry) for entry in document["objects"])
+            return cls(objects, None if plane is None else np.array(plane, float))
+        except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+            raise InputError(f"{path}: not a whole map ({error!r}); name a folder that objslam wrote") from error
+
+
+def _save_object(folder: Path, item: MapObject) -> dict[str, Any]:
+    files = {"mesh": f"objects/{item.id}.ply", "field": f"objects/{item.id}.safetensors"}
+    write_ply(folder / files["mesh"], item.mesh)
+    field = item.field
+    tensors = {"profile": field.profile, "handle": field.handle, "solid": field.solid, "stretch": field.stretch}
+    save_file({name: np.asarray(value) for name, value in tensors.items()}, folder / files["field"])
+    arrays = {name: getattr(item, name).tolist() for name in _ARRAYS if getattr(item, name) is not None}
+    return {name: getattr(item, name) for name in _PLAIN} | arrays | files
+
+
+def _inside(folder: Path, relative: str) -> Path:
+    path = (folder / relative).resolve()
+    if not path.is_relative_to(folder.resolve()):
+        raise InputError(f"{folder / 'map.json'}: {relative!r} leads outside the map's folder; move the file into it")
+    return path
+
+
+def _load_object(folder: Path, entry: dict[str, Any]) -> MapObject:
+    tensors = load_file(_inside(folder, entry["field"]))
+    field = swept_field(tensors["profile"], tensors["handle"], tensors["solid"].item(), tensors["stretch"].item())
+    values = {name: entry[name] for name in _PLAIN} | {name: np.array(entry[name]) for name in _ARRAYS if name in entry}
+    return MapObject(field=field, stored_mesh=read_ply(_inside(folder, entry["mesh"])), **values)

@@ -1,0 +1,1 @@
+"""The shape prior, its renderer, and fitting one object."""

@@ -1,0 +1,73 @@
+"""One object's variables, and what is believed about them before anything is seen."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from objslam.geometry.arrays import Array
+from objslam.geometry.field import Field
+from objslam.geometry.quadratic import Quadratic
+from objslam.geometry.transforms import exp, invert, skew
+from objslam.shape.observation import Observation
+from objslam.shape.outline import CODE_SIZE
+from objslam.shape.prior import ShapePrior
+
+RESTING_SIGMAS = np.array([0.004, 0.004, 0.0004])  # two tilts and the height of the base
+RAISED_SIGMAS = np.array([0.05, 0.05, 0.5])
+# How far one Gauss-Newton step is trusted. It also pins the spin of a round object, which nothing observes.
+STEP_SIGMAS = np.r_[np.full(3, 0.05), np.full(3, 0.003), np.full(3, 0.05), np.full(CODE_SIZE, 0.5)]
+MAX_CODE = 4.0
+
+
+class View(NamedTuple):
+    observation: Observation
+    T_world_camera: Array
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The object's origin is the centre of its base, z is its axis and a handle points along x."""
+
+    prior: ShapePrior
+    category: str
+    T_world_object: Array
+    shape: Array
+    with_handle: bool = False
+    resting: bool = True
+
+    @cached_property
+    def field(self) -> Field:
+        return self.prior.field(self.category, self.shape, self.with_handle)
+
+    @cached_property
+    def T_object_world(self) -> Array:
+        return invert(self.T_world_object)
+
+    @property
+    def support_sigmas(self) -> Array:
+        return RESTING_SIGMAS if self.resting else RAISED_SIGMAS
+
+    def at(self, T_world_object: Array, shape: Array) -> "Estimate":
+        """The same object with new variables, kept to the codes that the decoder knows."""
+        return replace(self, T_world_object=T_world_object, shape=np.r_[shape[:3], shape[3:].clip(-MAX_CODE, MAX_CODE)])
+
+    def stepped(self, step: Array) -> "Estimate":
+        return self.at(self.T_world_object @ exp(step[:6]), self.shape + step[6:])
+
+    def beliefs(self, T_world_support: Array) -> tuple[Quadratic, float]:
+        """The shape prior and the support, as a quadratic in a step, and their present cost."""
+        mean, whitener = self.prior.gaussian(self.category)
+        residual, jacobian = support_residual(invert(T_world_support) @ self.T_world_object)
+        rows = np.zeros((3 + len(mean), 7 + len(mean)))
+        rows[:3, :6], rows[:3, -1] = jacobian / self.support_sigmas[:, None], residual / self.support_sigmas
+        rows[3:, 6:-1], rows[3:, -1] = whitener, whitener @ (self.shape - mean)
+        return Quadratic.of_rows(rows), float(rows[:, -1] @ rows[:, -1])
+
+
+def support_residual(T_support_base: Array) -> tuple[Array, Array]:
+    """The two tilts and the height of a frame over the support, and their Jacobian by its twist."""
+    up, jacobian = T_support_base[2, :3], np.zeros((3, 6))
+    jacobian[:2, :3], jacobian[2, 3:] = skew(up)[:2], up
+    return T_support_base[2, [0, 1, 3]], jacobian

@@ -1,0 +1,142 @@
+"""What one keyframe says about one object: rays that must stop on it, and rays that must pass it.
+
+Masks are ragged, so depth has the last word near their edges. Missing depth is never filled in.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from objslam.geometry.arrays import Array
+from objslam.geometry.camera import Camera
+from objslam.geometry.depth import NOISE_FLOOR, surfels
+from objslam.geometry.planes import heights
+from objslam.model.frame import Frame
+from objslam.shape.renderer import FAR
+
+MIN_PIXELS = 120
+MASK_SLACK = 4  # pixels by which a mask's edge may be wrong
+DEPTH_JUMP = 0.015
+INSIDE_RAYS, RIM_RAYS, NEAR_RAYS, FAR_RAYS = 800, 250, 350, 200
+NEAR_BAND = 4  # pixels
+
+
+class Rays(NamedTuple):
+    """In random order, so that the first n are a fair sample."""
+
+    directions: Array  # x / z, y / z
+    depths: Array  # (n, 2): as measured and smoothed; 0 unless it is the object's
+    sigmas: Array
+    limits: Array  # how deep the ray is rendered
+    must_stop: Array  # bool
+    clearances: Array  # for a ray that must pass, the angle by which it surely does; otherwise negative
+    areas: Array  # the solid angle that the ray stands for
+
+
+@dataclass(frozen=True)
+class Observation:
+    keyframe: int
+    rays: Rays
+    points: Array  # the object's smoothed points, in the camera's frame
+    normals: Array
+    camera: Camera  # of the images below, which are crops
+    depth: Array  # the object's own depth, 0 elsewhere
+    free_depth: Array  # how far each pixel is known to be empty
+    mask: Array  # the pixels that surely show the object
+    cut_off: bool  # by the image's edge
+
+
+def _window(size: int) -> Array:
+    return np.ones((2 * size + 1, 2 * size + 1), np.uint8)
+
+
+def _distance_to(pixels: Array) -> Array:
+    return cv2.distanceTransform((~pixels).view(np.uint8), cv2.DIST_L2, 3)
+
+
+def _crop(mask: Array, camera: Camera) -> tuple[tuple[slice, slice], Camera, bool]:
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    cut_off = min(left, top, camera.width - left - width, camera.height - top - height) <= 1
+    margin = int(0.5 * min(width, height)) + 2 * MASK_SLACK  # room for a handle that the mask left out
+    u, v = max(left - margin, 0), max(top - margin, 0)
+    width, height = min(left + width + margin, camera.width) - u, min(top + height + margin, camera.height) - v
+    cropped = camera._replace(cx=camera.cx - u, cy=camera.cy - v, width=width, height=height)
+    return (slice(v, v + height), slice(u, u + width)), cropped, cut_off
+
+
+def _strays(depth: Array, own: Array, mask: Array, camera: Camera) -> Array:
+    """Masked pixels too far from the rest, for the mask's size, to be on the same object."""
+    if not own.any():
+        return own
+    middle = float(np.median(depth[own][:: max(1, int(own.sum()) // 500)]))
+    size = max(cv2.boundingRect(mask.view(np.uint8))[2:]) / camera.fx * middle
+    return own & (np.abs(depth - middle) > size + 0.03)
+
+
+def _draw(groups: list[tuple[Array, int]], seed: int) -> tuple[Array, Array]:
+    """Flat indices of pixels spread over each group, shuffled, and the number of pixels that each stands for."""
+    rng, chosen, areas = np.random.default_rng(seed), [], []
+    for pixels, most in groups:
+        pool = np.flatnonzero(pixels)
+        count = min(most, len(pool))
+        chosen.append(pool[((np.arange(count) + rng.random(count)) * len(pool) / max(count, 1)).astype(int)])
+        areas.append(np.full(count, len(pool) / max(count, 1)))
+    order = rng.permutation(sum(map(len, chosen)))
+    return np.concatenate(chosen)[order], np.concatenate(areas)[order]
+
+
+def observe(
+    keyframe: int, frame: Frame, labels: Array, label: int, support: Array | None, noise: float
+) -> Observation | None:
+    """None if the mask is too small to use. `support` is the support plane in the camera's frame."""
+    whole = labels == label
+    if np.count_nonzero(whole) < MIN_PIXELS * (frame.camera.fx / 600) ** 2:
+        return None
+    window, camera, cut_off = _crop(whole, frame.camera)
+    mask, depth = np.ascontiguousarray(whole[window]), np.ascontiguousarray(frame.depth[window])
+    measured, sigma = depth > 0, NOISE_FLOOR + np.float32(noise) * depth**2
+    inside = _distance_to(~mask)
+
+    on_support = np.zeros_like(mask)
+    if support is not None:
+        on_support = measured & (heights(support.astype(np.float32), camera.points(depth)) < 0.001 + 1.5 * sigma)
+    own = mask & measured & ~(on_support & (inside <= MASK_SLACK))
+    own &= ~_strays(depth, own, mask, camera)
+    # Just behind a depth edge lie flying pixels and the background that a wide mask took in.
+    nearest = cv2.erode(np.where(measured, depth, np.float32(FAR)), _window(MASK_SLACK // 2))
+    own &= depth < nearest + DEPTH_JUMP + 3 * sigma
+    farthest_own = cv2.dilate(depth * (own & (inside > MASK_SLACK / 2)), _window(MASK_SLACK + 2))
+    behind = on_support | ((farthest_own > 0) & (depth > farthest_own + DEPTH_JUMP + 3 * sigma))
+    own &= ~behind | (inside > MASK_SLACK)
+    stops = (own & ~on_support) | (~measured & (inside > MASK_SLACK / 2))
+    if not stops.any():
+        return None
+
+    nearby = cv2.dilate(mask.view(np.uint8), _window(MASK_SLACK // 2 + 1)).view(bool)
+    maybe = own | (inside > MASK_SLACK) | (nearby & ~behind)
+    clearance = _distance_to(maybe)
+    passes = ~maybe & (measured | (labels[window] == 0))
+    free_depth = np.where(measured, depth - 0.003 - 3 * sigma, np.float32(FAR) * passes)
+
+    rim = (own | stops) & (inside <= MASK_SLACK + 1)
+    near = passes & (clearance <= NEAR_BAND)
+    groups = [((own | stops) & ~rim, INSIDE_RAYS), (rim, RIM_RAYS), (near, NEAR_RAYS), (passes & ~near, FAR_RAYS)]
+    pixels, areas = _draw(groups, keyframe)
+    v, u = np.divmod(pixels, camera.width)
+    own_depth, passing = depth * own, passes[v, u]
+    seen = surfels(own_depth, camera, u, v)
+    rays = Rays(
+        camera.unproject(u, v, np.ones(len(u)))[:, :2].copy(),
+        np.column_stack([own_depth[v, u], seen.points[:, 2]]),
+        sigma[v, u].astype(float),
+        np.where(passing, free_depth[v, u].astype(float), FAR),
+        stops[v, u],
+        np.where(passing, (clearance[v, u].astype(float) - 0.5) / camera.fx, -1),
+        areas * np.where(passing & ~measured[v, u], 0.3, 1) / camera.fx**2,
+    )
+    usable = seen.support > 0.2
+    return Observation(
+        keyframe, rays, seen.points[usable], seen.normals[usable], camera, own_depth, free_depth, stops, cut_off
+    )

@@ -1,0 +1,1 @@
+"""Tabletop scenes with ground truth."""

@@ -1,0 +1,66 @@
+"""The folder layout: rgb/, depth/ and cam_K.txt, with optional masks/, poses.txt and timestamps.txt."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from objslam.errors import InputError
+from objslam.model.frame import Frame
+from objslam.sources.images import write_image, write_masks
+from objslam.sources.recording import FrameFiles, Listing
+from objslam.sources.tables import read_timestamps, write_poses
+
+FRAME_RATE = 30
+DEPTH_UNIT = 0.001
+
+
+def _images(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for path in sorted(folder.glob("[!.]*")):
+        if path.suffix.lower() in suffixes and found.setdefault(path.stem, path) != path:
+            raise InputError(f"{path}: {found[path.stem].name} is the same frame; keep one of them")
+    return found
+
+
+def _natural_order(name: str) -> list[str | float]:
+    return [float(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+(?:\.\d+)?)", name))]
+
+
+def list_folder(path: Path) -> Listing:
+    colours = _images(path / "rgb", (".png", ".jpg", ".jpeg"))
+    depths, masks = _images(path / "depth", (".png",)), _images(path / "masks", (".png",))
+    if not colours:
+        raise InputError(f"{path / 'rgb'}: no colour images; put NAME.png or NAME.jpg there, beside depth/NAME.png")
+    names = sorted(colours, key=_natural_order)
+    if missing := [name for name in names if name not in depths]:
+        raise InputError(f"{path / 'depth' / missing[0]}.png: missing; each colour image needs depth of the same name")
+    if missing := sorted(depths.keys() - colours.keys()):
+        raise InputError(f"{path / 'rgb' / missing[0]}.png: missing; each depth image needs colour of the same name")
+    if masks and not masks.keys() & colours.keys():
+        raise InputError(f"{path / 'masks'}: no mask is named like a frame; name them like {names[0]}.png")
+    stamps = path / "timestamps.txt"
+    times = read_timestamps(stamps, len(names)) if stamps.exists() else np.arange(len(names)) / FRAME_RATE
+    frames = [FrameFiles(float(t), colours[n], depths[n], masks.get(n)) for t, n in zip(times, names, strict=True)]
+    return Listing(frames, DEPTH_UNIT)
+
+
+def write_folder(path: Path, frames: Iterable[Frame], colour_suffix: str = ".png") -> None:
+    times, posed = [], {}
+    for index, frame in enumerate(frames):
+        if not index:
+            for name in ("rgb", "depth"):
+                (path / name).mkdir(parents=True, exist_ok=True)
+            np.savetxt(path / "cam_K.txt", frame.camera.matrix, "%.10g")
+        write_image(path / f"rgb/{index:06d}{colour_suffix}", frame.colour)
+        write_image(path / f"depth/{index:06d}.png", np.rint(frame.depth / DEPTH_UNIT).astype(np.uint16))
+        if frame.masks is not None:
+            (path / "masks").mkdir(exist_ok=True)
+            write_masks(path / f"masks/{index:06d}.png", frame.masks)
+        times.append(frame.time)
+        if frame.T_world_camera is not None:
+            posed[frame.time] = frame.T_world_camera
+    np.savetxt(path / "timestamps.txt", times, "%.6f")
+    if posed:
+        write_poses(path / "poses.txt", np.array(list(posed)), np.array(list(posed.values())))

@@ -1,0 +1,69 @@
+"""Colour, depth and mask files."""
+
+import json
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from objslam.errors import CorruptFrameError, InputError
+from objslam.geometry.arrays import Array
+from objslam.model.frame import Masks
+
+
+def _decode(path: Path, flags: int) -> Array:
+    try:
+        data = np.fromfile(path, np.uint8)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; restore the file or take its frame out") from error
+    image = cv2.imdecode(data, flags) if len(data) else None
+    if image is None:
+        raise CorruptFrameError(f"{path}: not a readable image; record or copy it again")
+    return image
+
+
+def read_colour(path: Path) -> Array:
+    return _decode(path, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
+
+
+def read_depth(path: Path, unit: float) -> Array:
+    counts = _decode(path, cv2.IMREAD_UNCHANGED)
+    if counts.dtype != np.uint16 or counts.ndim != 2:
+        kind = f"{8 * counts.itemsize}-bit" + (" colour" if counts.ndim == 3 else "")
+        raise InputError(f"{path}: a {kind} image cannot hold depth; save it as a 16-bit grey PNG in millimetres")
+    counts[counts == np.iinfo(np.uint16).max] = 0
+    return counts * np.float32(unit)
+
+
+def read_masks(path: Path) -> Masks:
+    labels = _decode(path, cv2.IMREAD_UNCHANGED)
+    names = path.with_suffix(".json")
+    if labels.ndim == 3:
+        labels = _labels_of_colours(path, labels[..., :3])
+    if not names.exists():
+        return Masks(labels)
+    try:
+        categories = json.loads(names.read_bytes())
+        return Masks(labels, {int(label): name.strip().lower() for label, name in categories.items() if name})
+    except (OSError, ValueError, AttributeError) as error:
+        raise InputError(f'{names}: cannot be read; write it like {{"3": "mug"}}') from error
+
+
+def _labels_of_colours(path: Path, image: Array) -> Array:
+    if (image == image[..., :1]).all():
+        return np.ascontiguousarray(image[..., 0])
+    from PIL import Image  # OpenCV hands out a palette's colours, never its indices
+
+    with Image.open(path) as file:
+        if file.mode != "P":
+            raise InputError(f"{path}: a colour image cannot hold labels; save it as a grey or palette PNG")
+        return np.array(file)
+
+
+def write_image(path: Path, image: Array) -> None:
+    cv2.imencode(path.suffix, image[..., ::-1] if image.ndim == 3 else image)[1].tofile(path)
+
+
+def write_masks(path: Path, masks: Masks) -> None:
+    write_image(path, masks.labels.astype(np.uint8 if masks.labels.max() < 256 else np.uint16))
+    path.with_suffix(".json").write_text(json.dumps(masks.categories))
