@@ -1,0 +1,37 @@
+"""Object-level SLAM for a robot's wrist camera."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from objslam.config import Config
+    from objslam.errors import InputError
+    from objslam.geometry.camera import Camera
+    from objslam.model.frame import Frame, Masks
+    from objslam.model.map_object import MapObject
+    from objslam.model.object_map import ObjectMap
+    from objslam.pipeline import run
+    from objslam.slam import Slam
+    from objslam.sources import open_recording
+
+__all__ = ["Camera", "Config", "Frame", "InputError", "MapObject", "Masks", "ObjectMap", "Slam", "open_recording", "run"]
+
+# Imported on first use, so that `objslam --help` does not wait for numba.
+_HOMES = {
+    "Camera": "geometry.camera",
+    "Config": "config",
+    "Frame": "model.frame",
+    "InputError": "errors",
+    "MapObject": "model.map_object",
+    "Masks": "model.frame",
+    "ObjectMap": "model.object_map",
+    "Slam": "slam",
+    "open_recording": "sources",
+    "run": "pipeline",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'objslam' has no attribute {name!r}")
+    return getattr(import_module(f"objslam.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from objslam.cli.main import main
+
+main()

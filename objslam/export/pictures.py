@@ -1,0 +1,50 @@
+"""Pictures of a map."""
+
+import colorsys
+
+import cv2
+import numpy as np
+
+from objslam.geometry.arrays import Array
+from objslam.geometry.camera import Camera
+from objslam.geometry.meshing import Mesh, vertex_normals
+from objslam.geometry.rasteriser import rasterise
+from objslam.geometry.transforms import invert, look_at
+from objslam.model.frame import Frame
+
+TILE = 220
+
+
+def colour_of(number: int) -> Array:
+    return 255 * np.array(colorsys.hsv_to_rgb(0.618 * number % 1, 0.55, 0.92))
+
+
+def shade(mesh: Mesh, colours: Array, T_mesh_camera: Array, camera: Camera, behind: Array | None = None) -> Array:
+    """The mesh lit from the camera, with one colour or one for each vertex, over white or a photograph."""
+    raster = rasterise(mesh, invert(T_mesh_camera), camera)
+    light = 0.4 + 0.6 * np.abs(vertex_normals(mesh) @ (T_mesh_camera[:3, :3] @ [0.25, 0.35, 0.9]))
+    image = raster.interpolate(mesh, colours * light[:, None])
+    return np.where(raster.face[..., None] >= 0, image, 255 if behind is None else behind).astype(np.uint8)
+
+
+def orbit(mesh: Mesh, azimuth: float, elevation: float, width: int, height: int) -> tuple[Array, Camera]:
+    """A pose and a camera that frame the mesh, whose z is up."""
+    middle = (mesh.vertices.min(axis=0) + mesh.vertices.max(axis=0)) / 2
+    direction = np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)]) * np.cos(elevation)
+    T = look_at(middle + 2 * np.linalg.norm(np.ptp(mesh.vertices, axis=0)) * direction, middle)
+    return T, _framing((mesh.vertices - T[:3, 3]) @ T[:3, :3], width, height)
+
+
+def _framing(points: Array, width: int, height: int) -> Camera:
+    rays = points[:, :2] / np.maximum(points[:, 2:], 0.02)
+    low, high = rays.min(axis=0), rays.max(axis=0)
+    focal = float(0.88 * np.min([width, height] / (high - low + 1e-6)))
+    cx, cy = np.array([width, height]) / 2 - focal * (low + high) / 2
+    return Camera(focal, focal, float(cx), float(cy), width, height)
+
+
+def close_up(frame: Frame, points_camera: Array) -> tuple[Array, Camera]:
+    """The part of the colour image around the points, and the camera that sees just that."""
+    camera = _framing(points_camera, TILE, TILE)
+    warp = (camera.matrix @ np.linalg.inv(frame.camera.matrix))[:2]
+    return cv2.warpAffine(frame.colour, warp, (TILE, TILE), borderValue=(255, 255, 255)), camera

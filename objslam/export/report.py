@@ -1,0 +1,97 @@
+"""report.html: one file that shows a run."""
+
+import base64
+from html import escape
+from typing import Any
+
+import cv2
+import numpy as np
+
+from objslam.export.pictures import TILE, close_up, colour_of, orbit, shade
+from objslam.geometry.arrays import Array
+from objslam.geometry.planes import frame_on
+from objslam.geometry.rasteriser import merge
+from objslam.geometry.transforms import apply, invert
+from objslam.model.map_object import MapObject
+from objslam.model.object_map import ObjectMap
+from objslam.slam import Result
+
+STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; color: #222; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
+table { border-collapse: collapse } th, td { text-align: left; padding: .3rem .7rem; border-bottom: 1px solid #ddd }
+img, svg { max-width: 100%; vertical-align: middle } .side { display: flex; flex-wrap: wrap; gap: 2rem }
+"""
+PLAN = 420
+
+
+def _image(image: Array, description: str) -> str:
+    data = base64.b64encode(cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])[1]).decode()
+    return f'<img alt="{description}" src="data:image/jpeg;base64,{data}">'
+
+
+def _overview(level_map: ObjectMap, eye: Array) -> str:
+    if not level_map.objects:
+        return "<p>No objects were found.</p>"
+    mesh, _ = merge([item.world_mesh for item in level_map.objects])
+    colours = np.vstack([np.tile(colour_of(item.id), (len(item.mesh.vertices), 1)) for item in level_map.objects])
+    x, y, _ = eye - mesh.vertices.mean(axis=0)
+    return _image(shade(mesh, colours, *orbit(mesh, np.arctan2(y, x), 0.7, 640, PLAN)), "the map")
+
+
+def _plan(level_map: ObjectMap, path: Array) -> str:
+    outlines = [cv2.convexHull(item.world_mesh.vertices[::9, :2].astype(np.float32))[:, 0] for item in level_map.objects]
+    everything = np.vstack([path[:, :2], *outlines])
+    middle, span = (everything.min(axis=0) + everything.max(axis=0)) / 2, 1.15 * np.ptp(everything, axis=0).max() + 0.1
+
+    def pixels(xy: Array) -> Array:
+        return np.round(((xy - middle) * [1, -1] / span + 0.5) * PLAN, 1)
+
+    def listed(xy: Array) -> str:
+        return " ".join(f"{u},{v}" for u, v in pixels(xy))
+
+    parts = [f'<polyline points="{listed(path[:, :2])}" fill="none" stroke="#246" stroke-width="1.5"/>']
+    parts.append('<circle cx="{}" cy="{}" r="4" fill="#246"/>'.format(*pixels(path[0, :2])))
+    for item, outline in zip(level_map.objects, outlines, strict=True):
+        (u, v), colour = pixels(outline.mean(axis=0)), colour_of(item.id).astype(np.uint8).tobytes().hex()
+        parts.append(f'<polygon points="{listed(outline)}" fill="#{colour}"/>')
+        parts.append(f'<text x="{u}" y="{v + 4}" font-size="11" text-anchor="middle">{item.id}</text>')
+    parts.append(f'<text x="4" y="{PLAN - 6}" font-size="12">From above, {span:.2f} m across; the dot is the start</text>')
+    return f'<svg width="{PLAN}" height="{PLAN}" role="img" aria-label="trajectory">{"".join(parts)}</svg>'
+
+
+def _object_row(item: MapObject, level_item: MapObject, result: Result, T_level_world: Array) -> str:
+    frame = max(result.keyframes, key=lambda f: np.count_nonzero(f.masks.labels[::4, ::4] == item.id) if f.masks else 0)
+    assert frame.T_world_camera is not None
+    T_object_camera, colour = invert(item.T_world_object) @ frame.T_world_camera, colour_of(item.id)
+    photograph, camera = close_up(frame, apply(invert(T_object_camera), item.mesh.vertices[::9]))
+    mesh = level_item.world_mesh
+    x, y, _ = mesh.vertices.mean(axis=0) - (T_level_world @ frame.T_world_camera)[:3, 3]
+    pictures = [
+        _image(photograph, "as seen"),
+        _image(shade(item.mesh, colour, T_object_camera, camera, photograph), "as mapped"),
+        _image(shade(mesh, colour, *orbit(mesh, np.arctan2(y, x) + 0.5, 0.45, TILE, TILE)), "from behind"),
+    ]
+    size = " &times; ".join(f"{1000 * side:.0f}" for side in np.ptp(item.mesh.vertices, axis=0))
+    facts = [f"<b>{item.id}: {escape(item.category)}</b>", f"{size} mm", f"seen in {item.views} keyframes"]
+    facts += [f"handle {item.handle}"] if item.handle != "none" else []
+    facts.append(f"{item.misfit:.0%} of its pixels unexplained")
+    return f"<tr><td>{'<br>'.join(facts)}</td>{''.join(f'<td>{picture}</td>' for picture in pictures)}</tr>"
+
+
+def report(title: str, result: Result, stats: dict[str, Any]) -> str:
+    plane = result.map.support_plane
+    T_level_world = np.eye(4) if plane is None else invert(frame_on(plane, np.zeros(3)))
+    level_map, path = result.map.moved(T_level_world), apply(T_level_world, result.poses[:, :3, 3])
+    pairs = zip(result.map.objects, level_map.objects, strict=True)
+    rows = "".join(_object_row(item, level_item, result, T_level_world) for item, level_item in pairs)
+    figures = "".join(
+        f"<tr><th>{name.replace('_', ' ')}</th><td>{escape(str(round(value, 2) if isinstance(value, float) else value))}"
+        for name, value in stats.items()
+    )
+    return f"""<!doctype html>
+<html lang="en"><meta charset="utf-8"><title>objslam: {escape(title)}</title><style>{STYLE}</style>
+<h1>{escape(title)}</h1>
+<h2>Map and trajectory</h2><div class="side"><div>{_overview(level_map, path[0])}</div>{_plan(level_map, path)}</div>
+<h2>Objects</h2><table><tr><th></th><th>Seen</th><th>Mapped</th><th>From behind</th></tr>{rows}</table>
+<h2>Frames and timings</h2><table>{figures}</table></html>
+"""

@@ -1,0 +1,87 @@
+"""A table with objects that the prior was not trained on, and a camera's path around it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import BaseModel, ConfigDict
+
+from objslam.geometry.arrays import Array
+from objslam.geometry.field import swept_field
+from objslam.geometry.meshing import Mesh, mesh_field
+from objslam.geometry.transforms import about_z, apply, look_at
+from objslam.shape.procedural import GENERATORS
+
+FRAME_RATE = 30
+GAP = 0.015
+DETAIL, CELLS = 4, 90_000
+SEED_FAMILY = 7919  # keeps these shapes apart from those of training, which seeds with plain integers
+
+
+class SceneSpec(BaseModel):
+    """The defaults are the demo's."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    seed: int = 0
+    objects: tuple[str, ...] = ("mug", "bowl", "bottle", "can", "mug", "bottle")  # also "cup", a mug with no handle
+    frames: int = 150
+    sweep_degrees: float = 180
+    distance: float = 0.6
+    width: int = 640
+    textured_table: bool = True
+    miss_rate: float = 0.05
+    pose_noise: float | None = None  # metres of error in the robot's poses; None gives no poses
+
+
+@dataclass(frozen=True, eq=False)
+class TrueObject:
+    category: str
+    mesh: Mesh  # in the world's frame
+    colours: Array
+
+
+def _shape(rng: Generator, kind: str) -> tuple[str, Mesh]:
+    category = "mug" if kind == "cup" else kind
+    field = GENERATORS[category](rng, DETAIL).field
+    if kind == "cup":
+        field = swept_field(field.profile, field.handle[:, :0], field.solid, field.stretch)
+    return category, mesh_field(field, CELLS)
+
+
+def _paint(rng: Generator, vertices: Array) -> Array:
+    """A glaze, with a printed pattern on every other object."""
+    glaze, ink = rng.uniform(40, 235, (2, 3))
+    pattern = np.sin(vertices @ rng.normal(0, 110, (3, 4)) + rng.uniform(0, 6, 4)).sum(axis=1)
+    return np.where((pattern > rng.choice([0.8, 9]))[:, None], ink, glaze)
+
+
+def place_objects(spec: SceneSpec) -> list[TrueObject]:
+    rng, placed = np.random.default_rng([SEED_FAMILY, spec.seed]), []
+    circles = np.empty((0, 3))
+    for kind in spec.objects:
+        category, mesh = _shape(rng, kind)
+        vertices = apply(about_z(rng.uniform(0, 2 * np.pi)), mesh.vertices)
+        vertices -= [*(vertices.min(axis=0) + vertices.max(axis=0))[:2] / 2, vertices[:, 2].min()]
+        radius = np.linalg.norm(vertices[:, :2], axis=1).max()
+        # Of many random spots, the free one nearest the middle.
+        spots = rng.normal(0, 0.08 * np.sqrt(len(spec.objects)), (300, 2))
+        free = (np.linalg.norm(spots[:, None] - circles[:, :2], axis=2) > circles[:, 2] + radius + GAP).all(axis=1)
+        spot = spots[free][np.linalg.norm(spots[free], axis=1).argmin()]
+        circles = np.vstack([circles, [*spot, radius]])
+        placed.append(TrueObject(category, Mesh(vertices + np.array([*spot, 0]), mesh.faces), _paint(rng, vertices)))
+    return placed
+
+
+def camera_path(spec: SceneSpec) -> Array:
+    """`T_world_camera` along an arc, with the slow wander and fine tremor of an arm."""
+    rng, poses = np.random.default_rng([SEED_FAMILY, spec.seed, 1]), []
+    start, rates, phases = rng.uniform(0, 2 * np.pi), rng.uniform(3, 7, 5), rng.uniform(0, 2 * np.pi, 5)
+    for index, progress in enumerate(np.linspace(0, 1, spec.frames)):
+        rise, reach, aim_x, aim_y, roll = np.sin(rates * progress + phases)
+        azimuth, elevation = start + np.radians(spec.sweep_degrees) * progress, 0.75 + 0.18 * rise
+        eye = np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)]) * np.cos(elevation)
+        eye = eye * spec.distance * (1 + 0.1 * reach) + 0.0015 * np.sin(2 * rates[:3] * index / FRAME_RATE)
+        target = np.array([0.08 * spec.distance * aim_x, 0.08 * spec.distance * aim_y, 0.04])
+        poses.append(look_at(eye, target) @ about_z(0.1 * roll))
+    return np.array(poses)

@@ -1,0 +1,73 @@
+"""Frames of a simulated scan, with the truth kept beside them."""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from objslam.geometry.arrays import Array
+from objslam.geometry.camera import Camera
+from objslam.geometry.meshing import Mesh, vertex_normals
+from objslam.geometry.rasteriser import merge, rasterise
+from objslam.geometry.transforms import exp, invert
+from objslam.model.frame import Frame
+from objslam.simulation import sensor
+from objslam.simulation.scene import FRAME_RATE, SEED_FAMILY, SceneSpec, camera_path, place_objects
+
+TABLE_SIZE, TEXELS = 2.4, 1200
+LIGHT = np.array([-0.35, 0.3, 0.89], np.float32)
+RADIANS_PER_METRE = 2.5  # of a robot's pose error
+
+
+def _table() -> Mesh:
+    corners = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]]) * TABLE_SIZE / 2
+    return Mesh(corners, np.array([[0, 1, 2], [0, 2, 3]]))
+
+
+class Simulator:
+    """Iterate over it for frames. `objects` and `poses` are the truth."""
+
+    def __init__(self, spec: SceneSpec) -> None:
+        self.spec, self.objects, self.poses = spec, place_objects(spec), camera_path(spec)
+        self.times = np.arange(spec.frames) / FRAME_RATE
+        width, height = spec.width, spec.width * 3 // 4
+        self.camera = Camera(0.95 * width, 0.95 * width, 0.497 * width, 0.504 * height, width, height)
+        self._mesh, owner = merge([_table(), *(each.mesh for each in self.objects)])
+        self._instance = np.append(owner, 0).astype(np.uint8)  # the last entry serves face -1
+        colours = np.vstack([np.zeros((4, 3)), *(each.colours for each in self.objects)])
+        attributes = [colours, vertex_normals(self._mesh), (self._mesh.vertices[:, :2] / TABLE_SIZE + 0.5) * TEXELS]
+        self._attributes = np.hstack(attributes).astype(np.float32)
+        rays = self.camera.points(np.ones((height, width), np.float32))
+        self._rays = rays / np.linalg.norm(rays, axis=2, keepdims=True)
+        rng = np.random.default_rng([SEED_FAMILY, spec.seed, 2])
+        grain = sum(sensor.blotches(rng, (TEXELS, TEXELS), size) for size in (4, 13, 50)) * 0.08 * spec.textured_table
+        self._wood = (rng.uniform(120, 190, 3) * (1 + np.atleast_3d(grain))).astype(np.float32)
+
+    def __len__(self) -> int:
+        return self.spec.frames
+
+    def __iter__(self) -> Iterator[Frame]:
+        return (self.frame(index) for index in range(len(self)))
+
+    def frame(self, index: int) -> Frame:
+        spec, T = self.spec, self.poses[index]
+        rng = np.random.default_rng([SEED_FAMILY, spec.seed, 3, index])
+        raster = rasterise(self._mesh, invert(T), self.camera)
+        instances, surface = self._instance[raster.face], raster.interpolate(self._mesh, self._attributes)
+        normals = np.ascontiguousarray(surface[..., 3:6])
+        wood = cv2.remap(self._wood, np.ascontiguousarray(surface[..., 6:]), None, cv2.INTER_LINEAR)
+        albedo = np.where(instances[..., None] > 0, surface[..., :3], wood)
+        radiance = albedo * (0.62 + 0.42 * normals @ LIGHT)[..., None] * (raster.face >= 0)[..., None]
+        incidence = np.abs(np.einsum("vuk,vuk->vu", normals @ T[:3, :3].astype(np.float32), self._rays))
+        return Frame(
+            float(self.times[index]),
+            sensor.photograph(rng, radiance),
+            sensor.stereo_depth(rng, raster.depth, incidence, self.camera),
+            self.camera,
+            sensor.detector_masks(rng, instances, [each.category for each in self.objects], spec.miss_rate),
+            None if spec.pose_noise is None else T @ _slip(rng, spec.pose_noise),
+        )
+
+
+def _slip(rng: np.random.Generator, size: float) -> Array:
+    return exp(rng.normal(0, size / np.sqrt(3), 6) * np.repeat([RADIANS_PER_METRE, 1], 3))
