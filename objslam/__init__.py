@@ -7,25 +7,44 @@ if TYPE_CHECKING:
     from objslam.config import Config
     from objslam.errors import InputError
     from objslam.geometry.camera import Camera
+    from objslam.model.contact import Contact
     from objslam.model.frame import Frame, Masks
     from objslam.model.map_object import MapObject
     from objslam.model.object_map import ObjectMap
-    from objslam.pipeline import run
+    from objslam.model.surface import Origin
+    from objslam.pipeline import add_touches, run
     from objslam.slam import Slam
     from objslam.sources import open_recording
 
-__all__ = ["Camera", "Config", "Frame", "InputError", "MapObject", "Masks", "ObjectMap", "Slam", "open_recording", "run"]
+__all__ = [
+    "Camera",
+    "Config",
+    "Contact",
+    "Frame",
+    "InputError",
+    "MapObject",
+    "Masks",
+    "ObjectMap",
+    "Origin",
+    "Slam",
+    "add_touches",
+    "open_recording",
+    "run",
+]
 
 # Imported on first use, so that `objslam --help` does not wait for numba.
 _HOMES = {
     "Camera": "geometry.camera",
     "Config": "config",
+    "Contact": "model.contact",
     "Frame": "model.frame",
     "InputError": "errors",
     "MapObject": "model.map_object",
     "Masks": "model.frame",
     "ObjectMap": "model.object_map",
+    "Origin": "model.surface",
     "Slam": "slam",
+    "add_touches": "pipeline",
     "open_recording": "sources",
     "run": "pipeline",
 }

@@ -14,7 +14,12 @@ class Config(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    detector: Literal["masks", "depth"] | None = None
+    detector: Literal["masks", "maskrcnn", "torchvision", "detectron2", "depth"] | None = None
+    detector_weights: Path | None = None
+    detector_config: str = "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_3x.yaml"
+    detector_classes: dict[str, str] = {"cup": "mug", "wine glass": "other"}
+    detector_score: float = Field(0.6, gt=0, lt=1)
+    detection_interval: float = Field(1.0, gt=0)
     objects_only: bool = False
     code_only: bool = False
     shape_prior: Path | None = None

@@ -20,7 +20,7 @@ def run_demo(out: Path, overwrite: bool) -> None:
         task = bar.add_task("Simulating a scan (the first run compiles its kernels)", total=SceneSpec().frames)
         simulator = Simulator(SceneSpec())
         frames = list(bar.track(simulator, task_id=task))
-    result = map_with_progress(frames, out, Config(), overwrite)
+    result = map_with_progress(frames, out, Config(), (), overwrite)
     score = score_scan(simulator, result.times, result.poses, [item.world_mesh for item in result.map.objects])
 
     table = Table("object", "mapped as", "chamfer", "within 1 cm", "whole", title="Errors against the truth")

@@ -3,9 +3,11 @@
 import numpy as np
 
 from objslam.geometry.arrays import Array
-from objslam.geometry.depth import Surfels
+from objslam.geometry.depth import Surfels, grid_surfels
 from objslam.geometry.planes import find_planes, heights
 from objslam.model.frame import Frame
+
+SURFELS = 2500
 
 
 def masked_points(frame: Frame, labels: Array, step: int = 3) -> dict[int, Array]:
@@ -16,7 +18,14 @@ def masked_points(frame: Frame, labels: Array, step: int = 3) -> dict[int, Array
     return {int(label): points[owners == label] for label in np.unique(owners)}
 
 
-def find_support(seen: Surfels, objects: list[Array], up: Array | None) -> Array | None:
+def support_of(frame: Frame) -> Array | None:
+    """The support in the camera's frame, going by this frame alone."""
+    objects = list(masked_points(frame, frame.masks.labels).values()) if frame.masks else []
+    up = None if frame.T_world_camera is None else frame.T_world_camera[2, :3]
+    return _best_plane(grid_surfels(frame.depth, frame.camera, SURFELS), objects, up)
+
+
+def _best_plane(seen: Surfels, objects: list[Array], up: Array | None) -> Array | None:
     """Prefer a large, near plane that the objects' points rise from, and that faces `up` if that is known."""
 
     def merit(candidate: tuple[Array, Array]) -> float:

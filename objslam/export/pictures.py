@@ -10,13 +10,26 @@ from objslam.geometry.camera import Camera
 from objslam.geometry.meshing import Mesh, vertex_normals
 from objslam.geometry.rasteriser import rasterise
 from objslam.geometry.transforms import invert, look_at
-from objslam.model.frame import Frame
+from objslam.model.frame import Frame, Masks
 
 TILE = 220
 
 
 def colour_of(number: int) -> Array:
     return 255 * np.array(colorsys.hsv_to_rgb(0.618 * number % 1, 0.55, 0.92))
+
+
+def overlay(colour: Array, masks: Masks) -> Array:
+    """The photograph with each mask tinted, outlined and named."""
+    labels = masks.labels.astype(np.uint16)
+    tints = np.array([colour_of(label) for label in range(labels.max() + 1)], np.uint8)[labels]
+    picture = np.where(labels[..., None] > 0, colour // 2 + tints // 2, colour)
+    picture[cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0] = 255
+    for label, name in masks.categories.items():
+        left, top, width, height = cv2.boundingRect((labels == label).view(np.uint8))
+        for ink, weight in ((0, 3), (255, 1)) if width else ():
+            cv2.putText(picture, name, (left + width // 4, top + height // 2), 0, 0.45, (ink,) * 3, weight)
+    return picture
 
 
 def shade(mesh: Mesh, colours: Array, T_mesh_camera: Array, camera: Camera, behind: Array | None = None) -> Array:

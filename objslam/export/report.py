@@ -39,7 +39,9 @@ def _overview(level_map: ObjectMap, eye: Array) -> str:
 
 
 def _plan(level_map: ObjectMap, path: Array) -> str:
-    outlines = [cv2.convexHull(item.world_mesh.vertices[::9, :2].astype(np.float32))[:, 0] for item in level_map.objects]
+    outlines = [
+        cv2.convexHull(item.world_mesh.vertices[::9, :2].astype(np.float32))[:, 0] for item in level_map.objects
+    ]
     everything = np.vstack([path[:, :2], *outlines])
     middle, span = (everything.min(axis=0) + everything.max(axis=0)) / 2, 1.15 * np.ptp(everything, axis=0).max() + 0.1
 
@@ -55,7 +57,9 @@ def _plan(level_map: ObjectMap, path: Array) -> str:
         (u, v), colour = pixels(outline.mean(axis=0)), colour_of(item.id).astype(np.uint8).tobytes().hex()
         parts.append(f'<polygon points="{listed(outline)}" fill="#{colour}"/>')
         parts.append(f'<text x="{u}" y="{v + 4}" font-size="11" text-anchor="middle">{item.id}</text>')
-    parts.append(f'<text x="4" y="{PLAN - 6}" font-size="12">From above, {span:.2f} m across; the dot is the start</text>')
+    parts.append(
+        f'<text x="4" y="{PLAN - 6}" font-size="12">From above, {span:.2f} m across; the dot is the start</text>'
+    )
     return f'<svg width="{PLAN}" height="{PLAN}" role="img" aria-label="trajectory">{"".join(parts)}</svg>'
 
 
@@ -78,8 +82,8 @@ def _object_row(item: MapObject, level_item: MapObject, result: Result, T_level_
     return f"<tr><td>{'<br>'.join(facts)}</td>{''.join(f'<td>{picture}</td>' for picture in pictures)}</tr>"
 
 
-def report(title: str, result: Result, stats: dict[str, Any]) -> str:
-    plane = result.map.support_plane
+def report(result: Result, stats: dict[str, Any]) -> str:
+    title, plane = stats["source"], result.map.support_plane
     T_level_world = np.eye(4) if plane is None else invert(frame_on(plane, np.zeros(3)))
     level_map, path = result.map.moved(T_level_world), apply(T_level_world, result.poses[:, :3, 3])
     pairs = zip(result.map.objects, level_map.objects, strict=True)

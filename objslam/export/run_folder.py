@@ -10,7 +10,7 @@ from objslam.errors import InputError
 
 MANIFEST = "written.txt"
 _RUN_FILE = re.compile(
-    r"written\.txt|trajectory\.txt|report\.html|(map|stats|config)\.json|objects/\d+\.(ply|safetensors)"
+    r"(written|trajectory)\.txt|report\.html|touches\.csv|(map|stats|config)\.json|objects/\d+\.(ply|safetensors)"
     r"|keyframes/((rgb|depth|masks)/\d{6}\.(png|json)|(cam_K|poses|timestamps)\.txt)"
 )
 
@@ -35,6 +35,10 @@ def check_folder(folder: Path, overwrite: bool, source: Path | None = None) -> N
             raise InputError(f"{folder}: its keyframes are this run's source; name another folder for --out")
         if foreign := sorted(filter(_RUN_FILE.fullmatch, _files(folder) - _earlier_files(folder))):
             raise InputError(f"{folder / foreign[0]}: no earlier run wrote it; move it, or name another folder")
+    make_writable(folder)
+
+
+def make_writable(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from objslam.geometry.arrays import Array, inner_kernel, kernel
-from objslam.geometry.field import Field, gradient_at
+from objslam.geometry.field import Field, facing_side, gradient_at
 from objslam.geometry.quadratic import robust_weight
 
 
@@ -18,8 +18,7 @@ def set_twist_jacobian(row: Array, x: float, y: float, z: float, gx: float, gy: 
 def point_rows(field: Field, points: Array, towards: Array, sigmas: Array, with_shape: bool) -> tuple[Array, Array]:
     """Robustly weighted rows (twist, shape variables if wanted, residual) and each point's signed distance.
 
-    `towards` is a direction in which each point is exposed: to the camera, or along a touch's normal. A point
-    belongs on the side of a wall that faces that way, even where noise has put it nearer the other side.
+    `towards` is a unit direction in which each point is exposed: to the camera, or along a touch's normal.
     """
     variables = field.jacobian.shape[1] if with_shape else 0
     rows, distance = np.zeros((len(points), 7 + variables), np.float32), np.empty(len(points))
@@ -28,15 +27,14 @@ def point_rows(field: Field, points: Array, towards: Array, sigmas: Array, with_
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
         value, gx, gy, gz, wall = gradient_at(field, x, y, z, by_shape)
         length = np.sqrt(gx * gx + gy * gy + gz * gz + 1e-12)
-        facing, sign = (gx * towards[i, 0] + gy * towards[i, 1] + gz * towards[i, 2]) / length, 1.0
-        if facing < -0.2:
-            value, sign = value + 2 * wall, -1.0
-        distance[i] = sign * value / length
-        if facing < -0.2 and wall == 0:
+        facing = (gx * towards[i, 0] + gy * towards[i, 1] + gz * towards[i, 2]) / length
+        value, side = facing_side(value, facing, wall)
+        distance[i] = value / length
+        if facing * side < -0.2:
             continue
-        scale = sign * np.sqrt(robust_weight((distance[i] / sigmas[i]) ** 2)) / (length * sigmas[i])
+        scale = side * np.sqrt(robust_weight((distance[i] / sigmas[i]) ** 2)) / (length * sigmas[i])
         set_twist_jacobian(rows[i], x, y, z, scale * gx, scale * gy, scale * gz)
         for k in range(variables):
             rows[i, 6 + k] = scale * by_shape[k]
-        rows[i, -1] = scale * value
+        rows[i, -1] = side * scale * value
     return rows, distance

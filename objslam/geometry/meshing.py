@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from skimage.measure import marching_cubes
 
 from objslam.geometry.arrays import Array, kernel
-from objslam.geometry.field import Field, distances, value_at
+from objslam.geometry.field import Field, nearest, value_at
 
 CELLS = 250_000
 
@@ -31,10 +31,13 @@ def _sample(field: Field, origin: Array, voxel: float, volume: Array) -> None:
                 k += run
 
 
-def largest_piece(mesh: Mesh) -> Mesh:
+def _edges(mesh: Mesh) -> coo_array:
     starts, ends = mesh.faces.ravel(), np.roll(mesh.faces, 1, axis=1).ravel()
-    edges = coo_array((np.ones(len(starts), bool), (starts, ends)), shape=(len(mesh.vertices),) * 2)
-    _, piece = connected_components(edges, directed=False)
+    return coo_array((np.ones(len(starts), bool), (starts, ends)), shape=(len(mesh.vertices),) * 2)
+
+
+def largest_piece(mesh: Mesh) -> Mesh:
+    _, piece = connected_components(_edges(mesh), directed=False)
     kept = piece == np.bincount(piece).argmax()
     return Mesh(mesh.vertices[kept], (np.cumsum(kept) - 1)[mesh.faces[kept[mesh.faces[:, 0]]]])
 
@@ -45,11 +48,11 @@ def mesh_field(field: Field, cells: int = CELLS) -> Mesh:
     origin = field.bounds[0] - 2.37 * voxel
     volume = np.empty(np.ceil((field.bounds[1] - origin) / voxel).astype(int) + 4, np.float32)
     _sample(field, origin, voxel, volume)
-    vertices, faces, _, _ = marching_cubes(volume, 0.6 * voxel)
+    vertices, faces, _, _ = marching_cubes(volume, (0.1 if field.grid.size else 0.6) * voxel)
     vertices, faces = largest_piece(Mesh(origin + voxel * vertices.astype(float), faces))
     # Stopping just short keeps apart the vertices that would meet on a sharp edge.
     for share in (0.8, 0.9):
-        distance, normal = distances(field, vertices)
+        distance, normal, _ = nearest(field, vertices)
         vertices = vertices - share * distance.clip(-voxel, voxel)[:, None] * normal
     return Mesh(vertices, faces.astype(np.int32))
 
@@ -64,3 +67,11 @@ def vertex_normals(mesh: Mesh) -> Array:
     weights = np.repeat(face_normals(mesh), 3, axis=0)
     sums = np.column_stack([np.bincount(mesh.faces.ravel(), w, len(mesh.vertices)) for w in weights.T])
     return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-20)
+
+
+def smoothed(mesh: Mesh, values: Array, rounds: int) -> Array:
+    """Per-vertex rows averaged with their neighbours'."""
+    edges = _edges(mesh).tocsr()
+    for _ in range(rounds):
+        values = (values + edges @ values) / (1 + np.diff(edges.indptr))[:, None]
+    return values

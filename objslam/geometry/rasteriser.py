@@ -62,7 +62,12 @@ def _draw(points: Array, faces: Array, camera: Camera, depth: Array, face: Array
         volume = ea[0] * points[a, 0] + ea[1] * points[a, 1] + ea[2] * points[a, 2]
         for v in range(top, bottom + 1):
             y = (v - camera.cy) / camera.fy
-            for u in range(left, right + 1):
+            start, end = float(left), float(right)
+            for edge in (ea, eb, ec):
+                if right - left > 8 and abs(edge[0]) > 1e-12:  # skip what lies outside a wide triangle
+                    crossing = camera.cx - camera.fx * (edge[1] * y + edge[2]) / edge[0]
+                    start, end = (max(start, crossing), end) if edge[0] * volume > 0 else (start, min(end, crossing))
+            for u in range(int(min(start, right)), min(int(max(end, -2.0)) + 1, right) + 1):
                 x = (u - camera.cx) / camera.fx
                 wa, wb, wc = ea[0] * x + ea[1] * y + ea[2], eb[0] * x + eb[1] * y + eb[2], ec[0] * x + ec[1] * y + ec[2]
                 total = wa + wb + wc

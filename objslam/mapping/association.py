@@ -4,7 +4,7 @@ import numpy as np
 
 from objslam.detection.support import masked_points
 from objslam.geometry.arrays import Array
-from objslam.geometry.field import distances
+from objslam.geometry.field import nearest
 from objslam.geometry.transforms import apply
 from objslam.mapping.landmark import Landmark
 from objslam.model.frame import Frame
@@ -21,7 +21,7 @@ def gaps(landmark: Landmark, points_world: Array) -> Array:
     near = ((points > bounds[0] - 3 * GATE) & (points < bounds[1] + 3 * GATE)).all(axis=1)
     result = np.ones(len(points))
     if near.any():
-        result[near] = distances(landmark.estimate.field, points[near])[0]
+        result[near] = nearest(landmark.estimate.field, points[near]).distance
     return result
 
 
@@ -51,17 +51,22 @@ def _by_surface(
 
 
 def _by_overlap(
-    frame: Frame, labels: Array, wanted: list[int], landmarks: list[Landmark], taken: set[Landmark], T_world_camera: Array
+    frame: Frame,
+    labels: Array,
+    wanted: list[int],
+    landmarks: list[Landmark],
+    taken: set[Landmark],
+    T_world_camera: Array,
 ) -> dict[int, list[Landmark]]:
     """Match against the rendered map, for masks that have no depth or that drift has moved off their surface."""
     step = max(1, frame.camera.width // 80)
     scene = [(each.estimate.field, each.estimate.T_object_world @ T_world_camera) for each in landmarks]
-    rendered, _, nearest = render_scene(scene, frame.camera.subsampled(step))
+    rendered, _, front = render_scene(scene, frame.camera.subsampled(step))
     labels, depth, matches = labels[::step, ::step], frame.depth[::step, ::step], {}
     for label in wanted:
         mask = labels == label
-        best = int(np.bincount(nearest[mask] + 1, minlength=2)[1:].argmax())
-        shared, either = mask & (nearest == best), mask | (nearest == best)
+        best = int(np.bincount(front[mask] + 1, minlength=2)[1:].argmax())
+        shared, either = mask & (front == best), mask | (front == best)
         apart = np.abs(depth - rendered)[shared & (depth > 0)]
         close = not len(apart) or np.median(apart) < MAX_DEPTH_GAP
         if landmarks[best] not in taken and shared.sum() > MIN_IOU * either.sum() and close:
@@ -70,7 +75,9 @@ def _by_overlap(
     return matches
 
 
-def associate(frame: Frame, labels: Array, landmarks: list[Landmark], T_world_camera: Array) -> dict[int, list[Landmark]]:
+def associate(
+    frame: Frame, labels: Array, landmarks: list[Landmark], T_world_camera: Array
+) -> dict[int, list[Landmark]]:
     """For each label, the objects in its mask: none for a new object, several where the mask merges neighbours."""
     present = [int(label) for label in np.unique(labels[::2, ::2]) if label]
     matches = _by_surface(masked_points(frame, labels), landmarks, T_world_camera)

@@ -10,7 +10,7 @@ from objslam.geometry.quadratic import Quadratic
 from objslam.geometry.transforms import adjoint, invert, log
 from objslam.mapping.landmark import Linearisation
 from objslam.model.frame import Link
-from objslam.shape.estimate import support_residual
+from objslam.shape.estimate import Estimate, support_residual
 
 Factor = gtsam.NonlinearFactor
 Residual = Callable[[gtsam.Values], tuple[Array, list[Array]]]
@@ -40,26 +40,37 @@ def departure(linearisation: Linearisation, T_object_camera: Array, shape: Array
     return np.concatenate([log(linearisation.T_object_camera @ invert(T_object_camera)), shape - linearisation.shape])
 
 
-def render_factor(camera: int, pose: int, shape: int, linearisation: Linearisation) -> Factor:
+def _shape(values: gtsam.Values, keys: list[int]) -> Array:
+    return values.atVector(keys[1]) if len(keys) > 1 else np.empty(0)
+
+
+def render_factor(camera: int, keys: list[int], linearisation: Linearisation) -> Factor:
+    """`keys` are the object's pose and, unless it is a hull, its shape."""
     A, b = linearisation.quadratic.square_root()
 
     def residual(values: gtsam.Values) -> tuple[Array, list[Array]]:
-        T_object_camera = invert(_pose(values, pose)) @ _pose(values, camera)
-        error = A @ departure(linearisation, T_object_camera, values.atVector(shape)) + b
-        return error, [A[:, :6] @ -adjoint(T_object_camera), A[:, :6], A[:, 6:]]
+        T_object_camera = invert(_pose(values, keys[0])) @ _pose(values, camera)
+        error = A @ departure(linearisation, T_object_camera, _shape(values, keys)) + b
+        return error, [A[:, :6] @ -adjoint(T_object_camera), A[:, :6], A[:, 6:]][: 1 + len(keys)]
 
-    return _custom([camera, pose, shape], gtsam.noiseModel.Unit.Create(len(b)), residual)
+    return _custom([camera, *keys], gtsam.noiseModel.Unit.Create(len(b)), residual)
 
 
-def object_factor(pose: int, shape: int, T_world_object: Array, at_shape: Array, quadratic: Quadratic) -> Factor:
-    """A quadratic in the step from the given pose and shape."""
-    (A, b), T_object_world = quadratic.square_root(), invert(T_world_object)
+def object_factor(keys: list[int], estimate: Estimate, quadratic: Quadratic) -> Factor:
+    """A quadratic in the step from the estimate."""
+    A, b = quadratic.square_root()
 
     def residual(values: gtsam.Values) -> tuple[Array, list[Array]]:
-        step = np.concatenate([log(T_object_world @ _pose(values, pose)), values.atVector(shape) - at_shape])
-        return A @ step + b, [A[:, :6], A[:, 6:]]
+        twist = log(estimate.T_object_world @ _pose(values, keys[0]))
+        return A @ np.concatenate([twist, _shape(values, keys) - estimate.shape]) + b, [A[:, :6], A[:, 6:]][: len(keys)]
 
-    return _custom([pose, shape], gtsam.noiseModel.Unit.Create(len(b)), residual)
+    return _custom(keys, gtsam.noiseModel.Unit.Create(len(b)), residual)
+
+
+def tie_factor(camera: int, pose: int, T_camera_object: Array) -> Factor:
+    """A hull is made of measurements, so it moves with the keyframe that made it and cannot vouch for that one."""
+    noise = gtsam.noiseModel.Diagonal.Sigmas(np.repeat([1e-4, 1e-4], 3))
+    return gtsam.BetweenFactorPose3(camera, pose, gtsam.Pose3(T_camera_object), noise)
 
 
 def shape_prior_factor(shape: int, mean: Array, whitener: Array) -> Factor:

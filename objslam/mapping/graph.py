@@ -14,7 +14,7 @@ from objslam.geometry.transforms import orthonormalised
 from objslam.mapping import factors
 from objslam.mapping.landmark import Landmark
 from objslam.model.frame import Keyframe
-from objslam.shape.estimate import STEP_SIGMAS
+from objslam.shape.estimate import STEP_SIGMAS, SUPPORT_SIGMAS
 
 FIXED = 1e-7
 SUPPORT_DRIFT = 0.01  # pins the support's slide and spin, which nothing observes
@@ -46,8 +46,9 @@ class Graph:
                 graph.add(factor)
         for landmark in landmarks:
             values.insert(O(landmark.id), gtsam.Pose3(landmark.estimate.T_world_object))
-            values.insert(S(landmark.id), landmark.estimate.shape)
-            for factor in self._landmark_factors(landmark, cameras if self.config.joint_optimisation else ()):
+            if landmark.tie is None:
+                values.insert(S(landmark.id), landmark.estimate.shape)
+            for factor in self._landmark_factors(landmark, cameras if self.config.joint_optimisation else (), held):
                 graph.add(factor)
         for index in sorted(held.union(cameras)):
             values.insert(X(index), gtsam.Pose3(self.poses[index]))
@@ -68,7 +69,11 @@ class Graph:
         for index in cameras:
             self.poses[index] = pose(X(index))
         for landmark in landmarks:
-            landmark.estimate = landmark.estimate.at(pose(O(landmark.id)), result.atVector(S(landmark.id)))
+            shape = result.atVector(S(landmark.id)) if landmark.tie is None else landmark.estimate.shape
+            landmark.estimate = landmark.estimate.at(pose(O(landmark.id)), shape)
+        for landmark in self.landmarks:
+            if landmark.tie is not None and landmark.tie[0] in cameras and landmark not in landmarks:
+                landmark.estimate = landmark.estimate.at(self.poses[landmark.tie[0]] @ landmark.tie[1], np.empty(0))
         if self.T_world_support is not None:
             self.T_world_support = pose(P(0))
 
@@ -85,21 +90,29 @@ class Graph:
             found.append(factors.support_factor(P(0), X(index), self.seen_supports[index], SEEN_SUPPORT_SIGMAS))
         return found
 
-    def _landmark_factors(self, landmark: Landmark, cameras: Collection[int]) -> list[factors.Factor]:
-        estimate, pose, shape = landmark.estimate, O(landmark.id), S(landmark.id)
-        found = [factors.shape_prior_factor(shape, *estimate.prior.gaussian(estimate.category))]
-        if self.T_world_support is not None:
-            found.append(factors.support_factor(P(0), pose, np.eye(4), estimate.support_sigmas))
+    def _landmark_factors(self, landmark: Landmark, cameras: Collection[int], held: set[int]) -> list[factors.Factor]:
+        estimate, pose, size = landmark.estimate, O(landmark.id), 6 + len(landmark.estimate.shape)
+        if landmark.tie is not None:
+            held.add(landmark.tie[0])
+            keys, found = [pose], [factors.tie_factor(X(landmark.tie[0]), pose, landmark.tie[1])]
+        else:
+            keys = [pose, S(landmark.id)]
+            found = [factors.shape_prior_factor(keys[1], *estimate.prior.gaussian(estimate.category))]
+            if self.T_world_support is not None:
+                found.append(factors.support_factor(P(0), pose, np.eye(4), SUPPORT_SIGMAS[estimate.stance]))
+            if len(landmark.presses.points):
+                touch, _ = landmark.presses.compare(estimate.field, estimate.T_object_world, 0)
+                found.append(factors.object_factor(keys, estimate, touch))
         # The views from cameras that stay put add up to one factor.
-        settled = Quadratic(np.diag(STEP_SIGMAS**-2.0), np.zeros(len(STEP_SIGMAS)))
+        settled = Quadratic(np.diag(STEP_SIGMAS[:size] ** -2.0), np.zeros(size))
         for index, linearisation in landmark.linearisations.items():
             if index in cameras:
-                found.append(factors.render_factor(X(index), pose, shape, linearisation))
+                found.append(factors.render_factor(X(index), keys, linearisation))
             else:
                 H, g = linearisation.quadratic
                 step = factors.departure(linearisation, estimate.T_object_world @ self.poses[index], estimate.shape)
                 settled = settled.plus(Quadratic(H, g + H @ step))
-        return [*found, factors.object_factor(pose, shape, estimate.T_world_object, estimate.shape, settled)]
+        return [*found, factors.object_factor(keys, estimate, settled)]
 
     def optimise(
         self, cameras: Collection[int], landmarks: list[Landmark], schedule: tuple[tuple[int, int], ...]

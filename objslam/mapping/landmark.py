@@ -8,14 +8,18 @@ import numpy as np
 
 from objslam.config import Config
 from objslam.geometry.arrays import Array
+from objslam.geometry.correction import Correction
+from objslam.geometry.planes import heights, plane_of
 from objslam.geometry.quadratic import Quadratic
-from objslam.geometry.transforms import apply
-from objslam.model.map_object import Handle, MapObject, Symmetry
+from objslam.geometry.transforms import apply, invert
+from objslam.model.map_object import MapObject, Symmetry
+from objslam.model.surface import Measurements
 from objslam.shape.comparison import compare
 from objslam.shape.estimate import Estimate, View
 from objslam.shape.fitting import NOISE_FLOOR
 from objslam.shape.handle import hidden_yaw, turned
 from objslam.shape.observation import Observation
+from objslam.shape.presses import NO_PRESSES, Presses
 
 MISFIT_FLOOR = 0.05  # metres of noise floor for each unit of misfit: a wrong shape must not pull on cameras
 SYMMETRY_TOLERANCE = 0.002
@@ -39,6 +43,12 @@ class Landmark:
     labels: Counter[str] = field(default_factory=Counter)
     linearisations: dict[int, Linearisation] = field(default_factory=dict)  # the stalest first
     recognised_with: int = 1  # observations
+    presses: Presses = NO_PRESSES
+    tie: tuple[int, Array] | None = None  # for a hull: the keyframe that made it, and T_camera_object
+    handle_yaw: float | None = None
+    splits: int = 0  # keyframes in which several large masks lay on it
+    correction: Correction | None = None
+    measurements: Measurements | None = None
 
     @property
     def label(self) -> str | None:
@@ -62,9 +72,11 @@ class Landmark:
         views = self.views(poses, 6)
         return np.vstack([apply(T, observation.points[: count // len(views)]) for observation, T in views])
 
-    def replace_estimate(self, estimate: Estimate) -> None:
-        """For a jump that the linearisations cannot follow."""
-        self.estimate = estimate
+    def replace_estimate(self, estimate: Estimate, poses: list[Array]) -> None:
+        """For a jump that the linearisations and the correction cannot follow."""
+        maker = max(self.observations)
+        self.tie = (maker, invert(poses[maker]) @ estimate.T_world_object) if estimate.hull else None
+        self.estimate, self.correction, self.measurements = estimate, None, None
         self.linearisations.clear()
 
     def linearise(self, keyframe: int, T_world_camera: Array, level: int, rays: int, config: Config) -> None:
@@ -76,32 +88,48 @@ class Landmark:
         self.linearisations.pop(keyframe, None)
         self.linearisations[keyframe] = Linearisation(T_object_camera, estimate.shape, quadratic, *found[2:])
 
-    def published(self, poses: list[Array]) -> MapObject:
+    def completed(self, poses: list[Array], T_world_support: Array | None) -> Estimate:
         """The graph leaves out a handle that nothing has shown; the map puts it where it can best be hiding."""
         estimate = self.estimate
-        handle: Handle = "seen" if estimate.with_handle else "none"
-        if handle == "none" and estimate.prior.can_have_handle(estimate.category):
-            yaw = hidden_yaw(estimate, self.views(poses, 12))
-            if yaw is not None:
-                estimate, handle = turned(estimate, yaw), "guessed"
-        base = estimate.field._replace(jacobian=estimate.field.jacobian[:, :0].copy())
+        if not estimate.lacks_handle:
+            return estimate
+        if self.measurements is None:  # otherwise they, and the correction, are tied to the last guess
+            floor = _floor(estimate, T_world_support)
+            self.handle_yaw = hidden_yaw(estimate, self.views(poses, 12), self.presses, floor)
+        return estimate if self.handle_yaw is None else turned(estimate, self.handle_yaw)
+
+    def published(self, poses: list[Array], T_world_support: Array | None) -> MapObject:
+        estimate = self.completed(poses, T_world_support)
         return MapObject(
             self.id,
             estimate.category,
             estimate.T_world_object,
-            base,
-            code=estimate.shape[3:],
-            scale=np.exp(estimate.shape[:3]),
-            handle=handle,
+            estimate.field.frozen(),
+            self.correction,
+            _floor(estimate, T_world_support),
+            code=None if estimate.hull else estimate.shape[3:],
+            scale=None if estimate.hull else np.exp(estimate.shape[:3]),
+            handle="seen" if self.estimate.with_handle else "guessed" if estimate.with_handle else "none",
             symmetry=_symmetry(estimate),
+            stance=estimate.stance,
             views=len(self.observations),
-            misfit=self.misfit,
+            presses=round(self.presses.shares.sum()),
+            misfit=float(self.misfit),
+            measurements=self.measurements,
         )
+
+
+def _floor(estimate: Estimate, T_world_support: Array | None) -> Array | None:
+    """The plane that the object rests on, in its own frame."""
+    if estimate.hull or estimate.stance == "raised":
+        return np.array([0.0, 0.0, 1.0, 0.0])
+    plane = None if T_world_support is None else plane_of(estimate.T_object_world @ T_world_support)
+    return plane if plane is not None and heights(plane, estimate.field.bounds.mean(axis=0)) > 0 else None
 
 
 def _symmetry(estimate: Estimate) -> Symmetry:
     profile, stretch = estimate.field.profile, estimate.field.stretch
-    if estimate.with_handle or np.abs(profile[1]).max() > SYMMETRY_TOLERANCE:
+    if estimate.hull or estimate.with_handle or np.abs(profile[1]).max() > SYMMETRY_TOLERANCE:
         return "none"
     ovality = np.abs(profile[0] * np.log(stretch) + profile[2]) + np.abs(profile[3])
     return "half-turn" if ovality.max() > SYMMETRY_TOLERANCE else "axial"

@@ -1,5 +1,6 @@
 """Finding the landmarks that are copies of others, and those that are not there at all."""
 
+from collections import Counter
 from itertools import permutations
 
 import numpy as np
@@ -14,11 +15,14 @@ SEEN_THROUGH = 0.02
 MIN_DETECTION_RATE = 0.15
 
 
-def find_duplicate(graph: Graph) -> tuple[Landmark, Landmark] | None:
-    """An object, and another whose measured points mostly lie on or in it."""
+def find_duplicate(graph: Graph, joined: Counter[tuple[int, int]]) -> tuple[Landmark, Landmark] | None:
+    """An object, and another whose points mostly lie on or in it, or that masks mostly show as one with it."""
     for host, guest in permutations(graph.landmarks, 2):
-        apart = np.linalg.norm(host.estimate.T_world_object[:3, 3] - guest.estimate.T_world_object[:3, 3])
-        if apart < np.abs(host.estimate.field.bounds[:, :2]).max() + 0.01:
+        if joined[host.id, guest.id] > max(1, 0.6 * len(host.observations.keys() & guest.observations.keys())):
+            return host, guest
+        middle = apply(guest.estimate.T_world_object, guest.estimate.field.bounds.mean(axis=0))
+        middle, bounds = apply(host.estimate.T_object_world, middle), host.estimate.field.bounds
+        if ((middle > bounds[0]) & (middle < bounds[1])).all():
             points = guest.world_points(graph.poses)
             if len(points) and (gaps(host, points) < SAME_SURFACE).mean() > DUPLICATE_SHARE:
                 return host, guest
@@ -31,11 +35,14 @@ def is_ghost(landmark: Landmark, graph: Graph, with_masks: set[int]) -> bool:
     if len(others) <= len(landmark.observations):
         return False
     points, looked_through, overlooked = landmark.world_points(graph.poses, 120), 0, 0
+    if not any(observation.has_depth for observation in landmark.observations.values()):
+        points = apply(landmark.estimate.T_world_object, landmark.estimate.field.bounds.mean(axis=0)[None])
     for index in others:
         frame, local = graph.keyframes[index].frame, apply(invert(graph.poses[index]), points)
         u, v, in_view = frame.camera.project(local)
         beyond = (frame.depth[v, u] - local[:, 2])[in_view & (frame.depth[v, u] > 0)]
         looked_through += (beyond > SEEN_THROUGH).sum() > 0.6 * len(points)
-        overlooked += index in with_masks and (np.abs(beyond) < SEEN_THROUGH).sum() > 0.6 * len(points)
+        unhidden = (np.abs(beyond) < SEEN_THROUGH).sum() if len(points) > 1 else in_view.sum() - len(beyond)
+        overlooked += index in with_masks and unhidden > 0.6 * len(points)
     seen = len(landmark.observations)
     return looked_through > seen or seen < MIN_DETECTION_RATE * (seen + overlooked)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from objslam.detection.support import find_support, masked_points
+from objslam.detection.support import SURFELS, support_of
 from objslam.geometry.arrays import Array
 from objslam.geometry.depth import grid_surfels
 from objslam.geometry.planes import frame_on, plane_of, refine_plane
@@ -10,7 +10,6 @@ from objslam.geometry.transforms import invert
 from objslam.mapping.graph import Graph
 from objslam.model.frame import Frame
 
-SURFELS = 2500
 MIN_SHARE = 0.08
 
 
@@ -19,9 +18,8 @@ def measure_support(graph: Graph, index: int, frame: Frame) -> Array | None:
     T_world_camera, seen = graph.poses[index], grid_surfels(frame.depth, frame.camera, SURFELS)
     expected = None if graph.T_world_support is None else plane_of(invert(T_world_camera) @ graph.T_world_support)
     plane = expected
-    if not any(landmark.estimate.resting for landmark in graph.landmarks):
-        objects = list(masked_points(frame, frame.masks.labels).values()) if frame.masks else []
-        found = find_support(seen, objects, None if frame.T_world_camera is None else frame.T_world_camera[2, :3])
+    if not any(landmark.estimate.stance == "resting" for landmark in graph.landmarks):
+        found = support_of(frame)
         if found is not None and (expected is None or np.abs(found - expected).max() > 0.04):
             plane, graph.T_world_support = found, None
             graph.seen_supports.clear()

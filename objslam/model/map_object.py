@@ -4,12 +4,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
+
 from objslam.geometry.arrays import Array
-from objslam.geometry.field import Field, distances
-from objslam.geometry.meshing import Mesh, mesh_field
+from objslam.geometry.correction import Correction
+from objslam.geometry.field import Field, nearest
+from objslam.geometry.meshing import Mesh, mesh_field, smoothed, vertex_normals
+from objslam.geometry.planes import heights
 from objslam.geometry.transforms import apply, invert
+from objslam.model.surface import Measurements, Surface, certainty
 
 Handle = Literal["seen", "guessed", "none"]
+# Upright on the support, upright on something else, or any way up.
+Stance = Literal["resting", "raised", "free"]
 Symmetry = Literal["axial", "half-turn", "none"]
 
 
@@ -20,24 +27,57 @@ class MapObject:
     id: int
     category: str
     T_world_object: Array
-    field: Field
+    field: Field  # the base: decoded from the code, or a hull
+    correction: Correction | None = None
+    floor: Array | None = None  # the plane that it rests on, in its own frame
     code: Array | None = None
     scale: Array | None = None  # the body's width, depth and height
     handle: Handle = "none"
     symmetry: Symmetry = "none"  # about z
+    stance: Stance = "resting"
     views: int = 0
-    misfit: float = 0.0  # the share of what was seen that the shape contradicts
-    stored_mesh: Mesh | None = None
+    presses: int = 0
+    misfit: float = 0.0  # the share of what was seen that the base contradicts
+    measurements: Measurements | None = None
+    stored_surface: Surface | None = None
 
     @cached_property
+    def surface(self) -> Surface:
+        if self.stored_surface is not None:
+            return self.stored_surface
+        base = mesh_field(self.field)
+        _, normals, walls = nearest(self.field, base.vertices)
+        offsets = (
+            np.zeros(len(walls)) if self.correction is None else self.correction.offsets(base.vertices, normals, walls)
+        )
+        # Smoothing keeps the two sides of a crease from crossing as they move.
+        vertices = base.vertices + smoothed(base, offsets[:, None] * normals, 2)
+        if self.floor is not None:
+            vertices -= 0.95 * np.minimum(heights(self.floor, vertices), 0)[:, None] * self.floor[:3]
+        origin, sigma = certainty(
+            base.vertices, vertex_normals(base), offsets, self.measurements, self.code is not None
+        )
+        return Surface(Mesh(vertices, base.faces), origin, sigma)
+
+    @property
     def mesh(self) -> Mesh:
         """One watertight piece in the object's frame, in metres."""
-        return self.stored_mesh or mesh_field(self.field)
+        return self.surface.mesh
 
     @property
     def world_mesh(self) -> Mesh:
         return Mesh(apply(self.T_world_object, self.mesh.vertices), self.mesh.faces)
 
     def distance(self, points_world: Array) -> Array:
-        """The signed distance of (n, 3) points, negative inside."""
-        return distances(self.field, apply(invert(self.T_world_object), points_world))[0]
+        """The signed distance of (n, 3) points, negative inside. Exact at the surface, approximate far from it."""
+        points = apply(invert(self.T_world_object), np.asarray(points_world, float).reshape(-1, 3))
+        distance, normals, walls = nearest(self.field, points)
+        if self.correction is not None:
+            # A wall may have moved past the point, so both of its sides are asked.
+            feet = points - distance[:, None] * normals
+            far_side = (
+                -distance - 2 * walls - self.correction.offsets(feet - 2 * walls[:, None] * normals, -normals, walls)
+            )
+            distance = distance - self.correction.offsets(feet, normals, walls)
+            distance = np.where(walls > 0, np.maximum(distance, far_side), distance)
+        return distance if self.floor is None else np.maximum(distance, -heights(self.floor, points))

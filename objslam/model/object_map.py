@@ -11,14 +11,16 @@ from safetensors.numpy import load_file, save_file
 
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
-from objslam.geometry.field import swept_field
+from objslam.geometry.correction import Correction
+from objslam.geometry.field import grid_field, swept_field
 from objslam.geometry.planes import transform_plane
+from objslam.model import suggestions
 from objslam.model.map_object import MapObject
 from objslam.model.ply import read_ply, write_ply
 
 FORMAT_VERSION = 1
-_PLAIN = ("id", "category", "handle", "symmetry", "views", "misfit")
-_ARRAYS = ("T_world_object", "code", "scale")
+_PLAIN = ("id", "category", "handle", "symmetry", "stance", "views", "presses", "misfit")
+_ARRAYS = ("T_world_object", "code", "scale", "floor")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,22 @@ class ObjectMap:
         objects = tuple(replace(each, T_world_object=T_new_world @ each.T_world_object) for each in self.objects)
         plane = None if self.support_plane is None else transform_plane(T_new_world, self.support_plane)
         return ObjectMap(objects, plane)
+
+    def distance(self, points: Array) -> Array:
+        """The signed distance of (n, 3) points to the nearest object, negative inside."""
+        count = len(np.reshape(points, (-1, 3)))
+        return np.min([np.full(count, np.inf), *(each.distance(points) for each in self.objects)], axis=0)
+
+    def suggest_touches(self, count: int = 1, object_id: int | None = None) -> list[suggestions.Touch]:
+        """The presses that would take away the most uncertainty, best first."""
+        return suggestions.next_touches(self.objects, self._plane(), count, object_id)
+
+    def suggest_view(self, distance: float = 0.5) -> Array | None:
+        """`T_world_camera` of the view that would take away the most uncertainty; None for an empty map."""
+        return suggestions.next_view(self.objects, self._plane(), distance) if self.objects else None
+
+    def _plane(self) -> Array:
+        return np.array([0.0, 0.0, 1.0, 1e3]) if self.support_plane is None else self.support_plane
 
     def save(self, folder: Path | str) -> None:
         """Write map.json and objects/."""
@@ -60,10 +78,14 @@ class ObjectMap:
 
 def _save_object(folder: Path, item: MapObject) -> dict[str, Any]:
     files = {"mesh": f"objects/{item.id}.ply", "field": f"objects/{item.id}.safetensors"}
-    write_ply(folder / files["mesh"], item.mesh)
+    write_ply(folder / files["mesh"], item.surface)
     field = item.field
     tensors = {"profile": field.profile, "handle": field.handle, "solid": field.solid, "stretch": field.stretch}
-    save_file({name: np.asarray(value) for name, value in tensors.items()}, folder / files["field"])
+    if field.grid.size:
+        tensors = {"grid": field.grid, "bounds": field.bounds}
+    if item.correction is not None:
+        tensors |= {"correction": item.correction.grid, "correction_bounds": item.correction.bounds}
+    save_file({name: np.ascontiguousarray(value) for name, value in tensors.items()}, folder / files["field"])
     arrays = {name: getattr(item, name).tolist() for name in _ARRAYS if getattr(item, name) is not None}
     return {name: getattr(item, name) for name in _PLAIN} | arrays | files
 
@@ -77,6 +99,12 @@ def _inside(folder: Path, relative: str) -> Path:
 
 def _load_object(folder: Path, entry: dict[str, Any]) -> MapObject:
     tensors = load_file(_inside(folder, entry["field"]))
-    field = swept_field(tensors["profile"], tensors["handle"], tensors["solid"].item(), tensors["stretch"].item())
+    if "grid" in tensors:
+        field = grid_field(tensors["grid"], tensors["bounds"])
+    else:
+        field = swept_field(tensors["profile"], tensors["handle"], tensors["solid"].item(), tensors["stretch"].item())
+    correction = Correction(tensors["correction"], tensors["correction_bounds"]) if "correction" in tensors else None
     values = {name: entry[name] for name in _PLAIN} | {name: np.array(entry[name]) for name in _ARRAYS if name in entry}
-    return MapObject(field=field, stored_mesh=read_ply(_inside(folder, entry["mesh"])), **values)
+    return MapObject(
+        field=field, correction=correction, stored_surface=read_ply(_inside(folder, entry["mesh"])), **values
+    )

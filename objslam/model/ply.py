@@ -1,4 +1,4 @@
-"""Meshes as PLY files."""
+"""Surfaces as PLY files, with the vertex properties `origin` and `sigma`."""
 
 from pathlib import Path
 
@@ -6,12 +6,16 @@ import numpy as np
 import trimesh
 
 from objslam.geometry.meshing import Mesh
+from objslam.model.surface import Surface
 
 
-def write_ply(path: Path, mesh: Mesh) -> None:
-    trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).export(path)
+def write_ply(path: Path, surface: Surface) -> None:
+    properties = {"origin": surface.origin.astype(np.uint8), "sigma": surface.sigma.astype(np.float32)}
+    trimesh.Trimesh(*surface.mesh, vertex_attributes=properties, process=False).export(path)
 
 
-def read_ply(path: Path) -> Mesh:
+def read_ply(path: Path) -> Surface:
     loaded = trimesh.load_mesh(path, process=False)
-    return Mesh(np.array(loaded.vertices), np.array(loaded.faces, np.int32))
+    vertices = loaded.metadata["_ply_raw"]["vertex"]["data"]
+    mesh = Mesh(np.array(loaded.vertices), np.array(loaded.faces, np.int32))
+    return Surface(mesh, np.array(vertices["origin"]), np.array(vertices["sigma"], float))

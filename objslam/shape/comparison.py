@@ -73,7 +73,7 @@ def compare(
     """Level 0 is the sharpest. Coarser levels render softer outlines, against smoothed depth."""
     level = level if config.pyramid else 0
     rays, softness = observation.rays, FINEST_SOFTNESS * 2**level
-    offset = T_object_camera[:3, 3] - (0, 0, field.bounds[1, 2] / 2)
+    offset = T_object_camera[:3, 3] - (field.bounds[0] + field.bounds[1]) / 2
     distance = float(np.sqrt(offset @ offset))
     seen = render(field, T_object_camera, rays.directions[:ray_count], rays.limits, softness * distance)
     rows, cost, evidence, contradicted = _rows(seen, rays, min(level, 1), softness, config.variance_weighting)

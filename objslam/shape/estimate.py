@@ -10,15 +10,20 @@ from objslam.geometry.arrays import Array
 from objslam.geometry.field import Field
 from objslam.geometry.quadratic import Quadratic
 from objslam.geometry.transforms import exp, invert, skew
+from objslam.model.map_object import Stance
 from objslam.shape.observation import Observation
 from objslam.shape.outline import CODE_SIZE
 from objslam.shape.prior import ShapePrior
 
-RESTING_SIGMAS = np.array([0.004, 0.004, 0.0004])  # two tilts and the height of the base
-RAISED_SIGMAS = np.array([0.05, 0.05, 0.5])
+SUPPORT_SIGMAS = {  # two tilts, and the height of the base
+    "resting": np.array([0.004, 0.004, 0.0004]),
+    "raised": np.array([0.05, 0.05, 0.5]),
+    "free": np.array([10.0, 10.0, 10.0]),
+}
 # How far one Gauss-Newton step is trusted. It also pins the spin of a round object, which nothing observes.
 STEP_SIGMAS = np.r_[np.full(3, 0.05), np.full(3, 0.003), np.full(3, 0.05), np.full(CODE_SIZE, 0.5)]
 MAX_CODE = 4.0
+OTHER = "other"
 
 
 class View(NamedTuple):
@@ -26,42 +31,45 @@ class View(NamedTuple):
     T_world_camera: Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Estimate:
     """The object's origin is the centre of its base, z is its axis and a handle points along x."""
 
     prior: ShapePrior
     category: str
     T_world_object: Array
-    shape: Array
+    shape: Array  # log scales and code; empty for a hull
+    stance: Stance = "resting"
     with_handle: bool = False
-    resting: bool = True
+    hull: Field | None = None
 
     @cached_property
     def field(self) -> Field:
-        return self.prior.field(self.category, self.shape, self.with_handle)
+        return self.hull or self.prior.field(self.category, self.shape, self.with_handle)
 
     @cached_property
     def T_object_world(self) -> Array:
         return invert(self.T_world_object)
 
     @property
-    def support_sigmas(self) -> Array:
-        return RESTING_SIGMAS if self.resting else RAISED_SIGMAS
+    def lacks_handle(self) -> bool:
+        """It could have a handle, but none has been found."""
+        return not self.hull and not self.with_handle and self.prior.can_have_handle(self.category)
 
     def at(self, T_world_object: Array, shape: Array) -> "Estimate":
         """The same object with new variables, kept to the codes that the decoder knows."""
-        return replace(self, T_world_object=T_world_object, shape=np.r_[shape[:3], shape[3:].clip(-MAX_CODE, MAX_CODE)])
+        shape = np.concatenate([shape[:3], shape[3:].clip(-MAX_CODE, MAX_CODE)])
+        return replace(self, T_world_object=T_world_object, shape=shape)
 
     def stepped(self, step: Array) -> "Estimate":
         return self.at(self.T_world_object @ exp(step[:6]), self.shape + step[6:])
 
     def beliefs(self, T_world_support: Array) -> tuple[Quadratic, float]:
-        """The shape prior and the support, as a quadratic in a step, and their present cost."""
-        mean, whitener = self.prior.gaussian(self.category)
+        """For a coded shape: the prior and the support, as a quadratic in a step, and their present cost."""
+        (mean, whitener), sigmas = self.prior.gaussian(self.category), SUPPORT_SIGMAS[self.stance]
         residual, jacobian = support_residual(invert(T_world_support) @ self.T_world_object)
         rows = np.zeros((3 + len(mean), 7 + len(mean)))
-        rows[:3, :6], rows[:3, -1] = jacobian / self.support_sigmas[:, None], residual / self.support_sigmas
+        rows[:3, :6], rows[:3, -1] = jacobian / sigmas[:, None], residual / sigmas
         rows[3:, 6:-1], rows[3:, -1] = whitener, whitener @ (self.shape - mean)
         return Quadratic.of_rows(rows), float(rows[:, -1] @ rows[:, -1])
 

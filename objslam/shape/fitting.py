@@ -9,6 +9,7 @@ from objslam.geometry.arrays import Array
 from objslam.geometry.quadratic import Quadratic
 from objslam.shape.comparison import compare
 from objslam.shape.estimate import STEP_SIGMAS, Estimate, View
+from objslam.shape.presses import NO_PRESSES, Presses
 
 NOISE_FLOOR = 0.0007  # the error that all of one view's pixels share: the code's, and the camera's
 Schedule = tuple[tuple[int, int], ...]  # the pyramid's level, and the rays of all views together, for each step
@@ -19,7 +20,8 @@ SCORING_RAYS = 2400
 
 class Fit(NamedTuple):
     estimate: Estimate
-    cost: float  # with the priors'
+    cost: float  # of the views and presses
+    surprise: float  # the cost of the priors
     misfit: float  # contradicted rays for each one on the object
     evidence: float
 
@@ -28,6 +30,7 @@ class Fitter(NamedTuple):
     views: list[View]
     T_world_support: Array
     config: Config
+    presses: Presses = NO_PRESSES
 
     def refine(self, estimate: Estimate, schedule: Schedule) -> Estimate:
         """Damped Gauss-Newton steps on pose, scale and code."""
@@ -37,18 +40,22 @@ class Fitter(NamedTuple):
                 T_object_camera = estimate.T_object_world @ T_world_camera
                 found = compare(estimate.field, T_object_camera, observation, level, self._each(rays), self.config)
                 total = total.plus(found.quadratic.with_noise_floor(NOISE_FLOOR))
+            if len(self.presses.points):
+                total = total.plus(self.presses.compare(estimate.field, estimate.T_object_world, level)[0])
             damping = np.diag((STEP_SIGMAS * (1 + level / 2)) ** -2.0)
             estimate = estimate.stepped(Quadratic(total.H + damping, total.g).minimum())
         return estimate
 
-    def score(self, estimate: Estimate) -> Fit:
-        rays = self._each(SCORING_RAYS)
+    def score(self, estimate: Estimate, quickly: bool = False) -> Fit:
+        rays = self._each(SCORING_RAYS // (4 if quickly else 1))
         found = [
             compare(estimate.field, estimate.T_object_world @ T_world_camera, observation, 0, rays, self.config)[1:]
             for observation, T_world_camera in self.views
         ]
         cost, evidence, contradicted = np.sum(found, axis=0)
-        return Fit(estimate, cost + estimate.beliefs(self.T_world_support)[1], contradicted / max(evidence, 1), evidence)
+        cost += self.presses.compare(estimate.field, estimate.T_object_world, 0)[1]
+        surprise = 0.0 if estimate.hull else estimate.beliefs(self.T_world_support)[1]
+        return Fit(estimate, cost, surprise, contradicted / max(evidence, 1), evidence)
 
     def _each(self, rays: int) -> int:
         return max(rays // len(self.views), 120)

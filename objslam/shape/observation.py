@@ -16,9 +16,10 @@ from objslam.geometry.planes import heights
 from objslam.model.frame import Frame
 from objslam.shape.renderer import FAR
 
-MIN_PIXELS = 120
+MIN_PIXELS, MIN_POINTS = 120, 40
 MASK_SLACK = 4  # pixels by which a mask's edge may be wrong
 DEPTH_JUMP = 0.015
+FLAT_SHARE = 0.4
 INSIDE_RAYS, RIM_RAYS, NEAR_RAYS, FAR_RAYS = 800, 250, 350, 200
 NEAR_BAND = 4  # pixels
 
@@ -45,7 +46,17 @@ class Observation:
     depth: Array  # the object's own depth, 0 elsewhere
     free_depth: Array  # how far each pixel is known to be empty
     mask: Array  # the pixels that surely show the object
-    cut_off: bool  # by the image's edge
+
+    @property
+    def has_depth(self) -> bool:
+        """Glass and black plastic have masks, but little or no depth."""
+        return len(self.points) >= max(MIN_POINTS, 0.08 * self.rays.must_stop.sum())
+
+    def measured(self) -> tuple[Array, Array]:
+        """Which rays found the object's depth, and the unsmoothed points that they found."""
+        own = self.rays.depths[:, 0] > 0
+        z = self.rays.depths[own, :1]
+        return own, np.hstack([self.rays.directions[own] * z, z])
 
 
 def _window(size: int) -> Array:
@@ -56,14 +67,13 @@ def _distance_to(pixels: Array) -> Array:
     return cv2.distanceTransform((~pixels).view(np.uint8), cv2.DIST_L2, 3)
 
 
-def _crop(mask: Array, camera: Camera) -> tuple[tuple[slice, slice], Camera, bool]:
+def _crop(mask: Array, camera: Camera) -> tuple[tuple[slice, slice], Camera]:
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
-    cut_off = min(left, top, camera.width - left - width, camera.height - top - height) <= 1
     margin = int(0.5 * min(width, height)) + 2 * MASK_SLACK  # room for a handle that the mask left out
     u, v = max(left - margin, 0), max(top - margin, 0)
     width, height = min(left + width + margin, camera.width) - u, min(top + height + margin, camera.height) - v
     cropped = camera._replace(cx=camera.cx - u, cy=camera.cy - v, width=width, height=height)
-    return (slice(v, v + height), slice(u, u + width)), cropped, cut_off
+    return (slice(v, v + height), slice(u, u + width)), cropped
 
 
 def _strays(depth: Array, own: Array, mask: Array, camera: Camera) -> Array:
@@ -94,7 +104,7 @@ def observe(
     whole = labels == label
     if np.count_nonzero(whole) < MIN_PIXELS * (frame.camera.fx / 600) ** 2:
         return None
-    window, camera, cut_off = _crop(whole, frame.camera)
+    window, camera = _crop(whole, frame.camera)
     mask, depth = np.ascontiguousarray(whole[window]), np.ascontiguousarray(frame.depth[window])
     measured, sigma = depth > 0, NOISE_FLOOR + np.float32(noise) * depth**2
     inside = _distance_to(~mask)
@@ -102,6 +112,8 @@ def observe(
     on_support = np.zeros_like(mask)
     if support is not None:
         on_support = measured & (heights(support.astype(np.float32), camera.points(depth)) < 0.001 + 1.5 * sigma)
+        if (on_support & mask).sum() > FLAT_SHARE * mask.sum():  # too flat for depth to outline: trust the mask
+            on_support &= inside <= 1
     own = mask & measured & ~(on_support & (inside <= MASK_SLACK))
     own &= ~_strays(depth, own, mask, camera)
     # Just behind a depth edge lie flying pixels and the background that a wide mask took in.
@@ -136,7 +148,6 @@ def observe(
         np.where(passing, (clearance[v, u].astype(float) - 0.5) / camera.fx, -1),
         areas * np.where(passing & ~measured[v, u], 0.3, 1) / camera.fx**2,
     )
-    usable = seen.support > 0.2
-    return Observation(
-        keyframe, rays, seen.points[usable], seen.normals[usable], camera, own_depth, free_depth, stops, cut_off
-    )
+    usable = seen.support > 0.3
+    free_depth[on_support & ~nearby] += 0.03  # a ray that ends on the support is empty all the way
+    return Observation(keyframe, rays, seen.points[usable], seen.normals[usable], camera, own_depth, free_depth, stops)

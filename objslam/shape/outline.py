@@ -9,15 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from objslam.geometry.arrays import Array
-from objslam.geometry.field import (
-    HALF_THICKNESS,
-    HANDLE_ROWS,
-    HEIGHT,
-    MIN_HALF_THICKNESS,
-    PROFILE_ROWS,
-    Field,
-    swept_field,
-)
+from objslam.geometry.field import Field, swept_field
+from objslam.geometry.swept import HALF_THICKNESS, HANDLE_ROWS, HEIGHT, MIN_HALF_THICKNESS, PROFILE_ROWS
 from objslam.shape.procedural import HANDLE_NODES, HANDLE_SINK, PROFILE_NODES, WALL_START, Shape
 
 CODE_SIZE = 16

@@ -36,7 +36,9 @@ class ShapePrior:
     def can_be_flat(self, category: str) -> bool:
         """Whether width and depth often differ, so that the heading has to be searched for."""
         whitener = self.gaussian(category)[1]
-        return bool(np.linalg.norm(np.linalg.solve(whitener.T, np.eye(len(whitener))[0] - np.eye(len(whitener))[1])) > 0.15)
+        return bool(
+            np.linalg.norm(np.linalg.solve(whitener.T, np.eye(len(whitener))[0] - np.eye(len(whitener))[1])) > 0.15
+        )
 
     def field(self, category: str, shape: Array, with_handle: bool = False) -> Field:
         w, c, code = self._weights, self.categories.index(category), shape[3:]

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.random import Generator
 
 from objslam.geometry.arrays import Array
-from objslam.geometry.field import HANDLE_ROWS, HARMONICS, MIN_HALF_THICKNESS, Field, swept_field
+from objslam.geometry.field import Field, swept_field
+from objslam.geometry.swept import HANDLE_ROWS, HARMONICS, MIN_HALF_THICKNESS
 
 PROFILE_NODES, HANDLE_NODES = 33, 17
 WALL_START = 6  # a vessel's nodes before this one are its base and foot
@@ -163,9 +164,7 @@ def can(rng: Generator, detail: int = 1) -> Shape:
     shoulder = height - (rng.uniform(0.25, 0.7) * radius if drink else rng.uniform(3 * MM, 5 * MM))
     lip, recess = rng.uniform(1.5 * MM, 6 * MM), _sometimes(rng, 0.75, 1 * MM, 6 * MM)
     crown = recess + _sometimes(rng, 0.15, -0.3 * radius, 0)
-    side = np.column_stack(
-        [radius * (1 + _waves(rng, _FINE, 0.006)), np.interp(_FINE, [0, 1], [1.2 * heel, shoulder])]
-    )
+    side = np.column_stack([radius * (1 + _waves(rng, _FINE, 0.006)), np.interp(_FINE, [0, 1], [1.2 * heel, shoulder])])
     side[:, 0] += _ribs(rng, side[:, 1], detail)
     under_lip = (neck, height - 2 * MM)
     slope = _bezier((radius, shoulder), (radius, (2 * shoulder + under_lip[1]) / 3), under_lip, under_lip)
@@ -191,7 +190,9 @@ def bottle(rng: Generator, detail: int = 1) -> Shape:
     rise = min(heel * rng.uniform(1, 2), 0.3 * shoulder)
 
     swell = 1 + _sometimes(rng, 0.5, -0.25, 0.12) * _FINE ** _between(rng, 1, 3) + _waves(rng, _FINE, 0.012)
-    swell -= _sometimes(rng, 0.35, 0.04, 0.25) * np.exp(-(((_FINE - rng.uniform(0.3, 0.8)) / rng.uniform(0.12, 0.3)) ** 2))
+    swell -= _sometimes(rng, 0.35, 0.04, 0.25) * np.exp(
+        -(((_FINE - rng.uniform(0.3, 0.8)) / rng.uniform(0.12, 0.3)) ** 2)
+    )
     swell += _sometimes(rng, 0.2, 0, 0.18) * np.sin(np.pi * _FINE)
     side = np.column_stack([radius * swell / swell.max(), rise + (shoulder - rise) * _FINE])
     side[:, 0] += _ribs(rng, side[:, 1], detail)

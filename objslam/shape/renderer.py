@@ -15,7 +15,8 @@ import numpy as np
 from objslam.geometry.alignment import set_twist_jacobian
 from objslam.geometry.arrays import Array, inner_kernel, kernel
 from objslam.geometry.camera import Camera
-from objslam.geometry.field import MIN_HALF_THICKNESS, Field, gradient_at, value_at
+from objslam.geometry.field import Field, gradient_at, value_at
+from objslam.geometry.swept import MIN_HALF_THICKNESS
 
 LATTICE = 0.9 * MIN_HALF_THICKNESS  # samples lie at multiples of this depth, so none can step over a wall
 REACH = 2.5  # softnesses beyond which a miss is ignored

@@ -7,14 +7,14 @@ from numpy.random import Generator
 from pydantic import BaseModel, ConfigDict
 
 from objslam.geometry.arrays import Array
-from objslam.geometry.field import swept_field
-from objslam.geometry.meshing import Mesh, mesh_field
-from objslam.geometry.transforms import about_z, apply, look_at
-from objslam.shape.procedural import GENERATORS
+from objslam.geometry.meshing import Mesh
+from objslam.geometry.transforms import about_z, apply, exp, look_at
+from objslam.simulation.things import grounded, make_thing
 
 FRAME_RATE = 30
 GAP = 0.015
 DETAIL, CELLS = 4, 90_000
+TIPS = {"lying": np.pi / 2, "inverted": np.pi}
 SEED_FAMILY = 7919  # keeps these shapes apart from those of training, which seeds with plain integers
 
 
@@ -24,7 +24,8 @@ class SceneSpec(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     seed: int = 0
-    objects: tuple[str, ...] = ("mug", "bowl", "bottle", "can", "mug", "bottle")  # also "cup", a mug with no handle
+    # Kinds of `make_thing`, each perhaps after "lying", "inverted", "stacked" (on the one before) or "dark" (no depth).
+    objects: tuple[str, ...] = ("mug", "bowl", "bottle", "can", "mug", "box")
     frames: int = 150
     sweep_degrees: float = 180
     distance: float = 0.6
@@ -39,14 +40,7 @@ class TrueObject:
     category: str
     mesh: Mesh  # in the world's frame
     colours: Array
-
-
-def _shape(rng: Generator, kind: str) -> tuple[str, Mesh]:
-    category = "mug" if kind == "cup" else kind
-    field = GENERATORS[category](rng, DETAIL).field
-    if kind == "cup":
-        field = swept_field(field.profile, field.handle[:, :0], field.solid, field.stretch)
-    return category, mesh_field(field, CELLS)
+    dark: bool
 
 
 def _paint(rng: Generator, vertices: Array) -> Array:
@@ -57,19 +51,23 @@ def _paint(rng: Generator, vertices: Array) -> Array:
 
 
 def place_objects(spec: SceneSpec) -> list[TrueObject]:
-    rng, placed = np.random.default_rng([SEED_FAMILY, spec.seed]), []
+    rng, placed = np.random.default_rng([SEED_FAMILY, spec.seed]), list[TrueObject]()
     circles = np.empty((0, 3))
-    for kind in spec.objects:
-        category, mesh = _shape(rng, kind)
-        vertices = apply(about_z(rng.uniform(0, 2 * np.pi)), mesh.vertices)
-        vertices -= [*(vertices.min(axis=0) + vertices.max(axis=0))[:2] / 2, vertices[:, 2].min()]
-        radius = np.linalg.norm(vertices[:, :2], axis=1).max()
-        # Of many random spots, the free one nearest the middle.
-        spots = rng.normal(0, 0.08 * np.sqrt(len(spec.objects)), (300, 2))
-        free = (np.linalg.norm(spots[:, None] - circles[:, :2], axis=2) > circles[:, 2] + radius + GAP).all(axis=1)
-        spot = spots[free][np.linalg.norm(spots[free], axis=1).argmin()]
-        circles = np.vstack([circles, [*spot, radius]])
-        placed.append(TrueObject(category, Mesh(vertices + np.array([*spot, 0]), mesh.faces), _paint(rng, vertices)))
+    for *manner, kind in map(str.split, spec.objects):
+        category, mesh = make_thing(rng, kind, CELLS, DETAIL)
+        tip = np.array([sum(TIPS.get(word, 0.0) for word in manner), 0, 0, 0, 0, 0], float)
+        vertices = grounded(apply(about_z(rng.uniform(0, 2 * np.pi)) @ exp(tip), mesh.vertices))
+        if "stacked" in manner:
+            spot = np.append(circles[-1, :2], placed[-1].mesh.vertices[:, 2].max())
+        else:
+            # Of many random spots, the free one nearest the middle.
+            radius, spots = np.linalg.norm(vertices[:, :2], axis=1).max(), rng.normal(0, 0.1, (300, 2))
+            spots *= np.sqrt(len(spec.objects))
+            free = (np.linalg.norm(spots[:, None] - circles[:, :2], axis=2) > circles[:, 2] + radius + GAP).all(axis=1)
+            spot = np.append(spots[free][np.linalg.norm(spots[free], axis=1).argmin()], 0)
+            circles = np.vstack([circles, [*spot[:2], radius]])
+        colours = _paint(rng, vertices) * (0.12 if "dark" in manner else 1)
+        placed.append(TrueObject(category, Mesh(vertices + spot, mesh.faces), colours, "dark" in manner))
     return placed
 
 

@@ -21,7 +21,7 @@ def blotches(rng: Generator, size: tuple[int, ...], grain: float) -> Array:
     return noise / noise.std()
 
 
-def _shadowed(depth: Array, camera: Camera) -> Array:
+def shadowed(depth: Array, camera: Camera) -> Array:
     """Pixels that the second camera, to the right, cannot see: something further right lands left of them there."""
     shifted = np.arange(camera.width, dtype=np.float32) - camera.fx * BASELINE / np.where(depth > 0, depth, np.inf)
     return np.minimum.accumulate(shifted[:, ::-1], axis=1)[:, ::-1] < shifted - 0.5
@@ -30,7 +30,7 @@ def _shadowed(depth: Array, camera: Camera) -> Array:
 def stereo_depth(rng: Generator, depth: Array, incidence: Array, camera: Camera) -> Array:
     """Noise that grows with the square of range, ragged edges, shadows, and holes at grazing angles."""
     grain = camera.fx / 100
-    lost = _shadowed(depth, camera) | (incidence < MIN_INCIDENCE + 0.06 * blotches(rng, depth.shape, grain))
+    lost = shadowed(depth, camera) | (incidence < MIN_INCIDENCE + 0.06 * blotches(rng, depth.shape, grain))
     v, u = np.indices(depth.shape, np.float32)
     slips = [axis + 0.55 * blotches(rng, depth.shape, grain) for axis in (u, v)]
     depth = cv2.remap(np.where(lost, np.float32(0), depth), *slips, cv2.INTER_NEAREST)

@@ -59,6 +59,7 @@ class Simulator:
         albedo = np.where(instances[..., None] > 0, surface[..., :3], wood)
         radiance = albedo * (0.62 + 0.42 * normals @ LIGHT)[..., None] * (raster.face >= 0)[..., None]
         incidence = np.abs(np.einsum("vuk,vuk->vu", normals @ T[:3, :3].astype(np.float32), self._rays))
+        incidence[np.array([False, *(each.dark for each in self.objects)])[instances]] = -1
         return Frame(
             float(self.times[index]),
             sensor.photograph(rng, radiance),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from objslam.config import Config
 from objslam.errors import CorruptFrameError, InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
@@ -73,6 +74,13 @@ class Recording:
         if len(self.skipped) == len(self):
             raise InputError(self.skipped[0])
 
+    def with_detector(self, config: Config) -> Config:
+        """The settings with their detector decided: the recording's masks if it has them, else the shipped network."""
+        if config.detector == "masks" and not self.has_masks:
+            raise InputError(f"{self.path / 'masks'}: holds no masks; add them, or use --detector maskrcnn")
+        default = "masks" if self.has_masks and config.detector_weights is None else "maskrcnn"
+        return config.model_copy(update={"detector": config.detector or default})
+
     def read(self, files: FrameFiles) -> Frame:
         if files.depth is None:
             raise CorruptFrameError(f"{files.colour}: no depth image was recorded at its time")
@@ -113,7 +121,9 @@ class Recording:
             )
 
     def _check_depth_unit(self, probes: list[tuple[Path, Array]]) -> None:
-        ranges = [np.percentile(seen, [10, 90]) for _, depth in probes if len(seen := depth[::4, ::4][depth[::4, ::4] > 0])]
+        ranges = [
+            np.percentile(seen, [10, 90]) for _, depth in probes if len(seen := depth[::4, ::4][depth[::4, ::4] > 0])
+        ]
         near, far = np.median(ranges, axis=0) if ranges else (0, 1)
         if near > MAX_NEAR_DEPTH or far < MIN_FAR_DEPTH:
             raise InputError(

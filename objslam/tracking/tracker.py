@@ -153,7 +153,9 @@ class Tracker:
 
     def _further_links(self, frame: Frame, pyramid: list[Array], T_world_camera: Array, linked: int) -> list[Link]:
         motions, links = self._motions(T_world_camera), []
-        others = [int(i) for i in np.argsort(motions)[: EXTRA_LINKS + 1] if i != linked and motions[i] < MAX_LINK_MOTION]
+        others = [
+            int(i) for i in np.argsort(motions)[: EXTRA_LINKS + 1] if i != linked and motions[i] < MAX_LINK_MOTION
+        ]
         for index in [] if self.config.objects_only else others:
             outline = apply(invert(T_world_camera) @ self.T_world_keyframes[index], self.references[index].outline)
             if frame.camera.project(outline)[2].sum() > 0.3 * len(outline):

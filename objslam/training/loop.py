@@ -2,22 +2,25 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from accelerate import Accelerator
+from accelerate.utils import send_to_device
 from rich.progress import track
 
-CHECKPOINT_EVERY = 2000
+CHECKPOINTS = 40
 
 
 def train(
     model: torch.nn.Module,
-    batch_at: Callable[[torch.Generator], tuple[torch.Tensor, ...]],
+    batch_at: Callable[[int], tuple[Any, ...]],
     steps: int,
     learning_rate: float,
     checkpoint: Path,
+    max_gradient: float,
 ) -> None:
-    """Minimise `model(*batch)`. A checkpoint left by an interrupted run with as many steps is continued."""
+    """Minimise `model(*batch_at(seed))`. A checkpoint left by an interrupted run with as many steps is continued."""
     accelerator = Accelerator()
     optimiser = torch.optim.AdamW(model.parameters(), learning_rate, weight_decay=1e-4, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, learning_rate, total_steps=steps, pct_start=0.05)
@@ -29,14 +32,14 @@ def train(
             for name, part in parts.items():
                 part.load_state_dict(saved[name])  # type: ignore[attr-defined]
     for step in track(range(schedule.last_epoch, steps), "Training", disable=not accelerator.is_main_process):
-        generator = torch.Generator().manual_seed(step * accelerator.num_processes + accelerator.process_index)
-        loss = wrapped(*(tensor.to(accelerator.device) for tensor in batch_at(generator)))
+        batch = batch_at(step * accelerator.num_processes + accelerator.process_index)
+        loss = wrapped(*send_to_device(batch, accelerator.device))
         stepper.zero_grad()
         accelerator.backward(loss)
-        accelerator.clip_grad_norm_(model.parameters(), 100.0)
+        accelerator.clip_grad_norm_(model.parameters(), max_gradient)
         stepper.step()
         schedule.step()
-        if (step + 1) % CHECKPOINT_EVERY == 0 and accelerator.is_main_process:
+        if (step + 1) % max(steps // CHECKPOINTS, 1) == 0 and accelerator.is_main_process:
             partial = checkpoint.with_suffix(".partial")
             torch.save({name: part.state_dict() for name, part in parts.items()}, partial)  # type: ignore[attr-defined]
             partial.replace(checkpoint)

@@ -8,7 +8,7 @@ import torch
 from safetensors.numpy import save_file
 from torch import Tensor, nn
 
-from objslam.geometry.field import HALF_THICKNESS, HEIGHT
+from objslam.geometry.swept import HALF_THICKNESS, HEIGHT
 from objslam.shape.outline import CODE_SIZE, OUTLINE_SIZE, OutlineParts, outline_of
 from objslam.shape.procedural import GENERATORS
 from objslam.training.loop import train
@@ -73,7 +73,9 @@ class Autoencoder(nn.Module):
         return moments[..., :CODE_SIZE], moments[..., CODE_SIZE:] - 4
 
     def decode(self, codes: Tensor) -> Tensor:
-        hidden = torch.tanh(torch.tanh(codes @ self.first.T + self.embedding[:, None]) @ self.second.T + self.second_bias)
+        hidden = torch.tanh(
+            torch.tanh(codes @ self.first.T + self.embedding[:, None]) @ self.second.T + self.second_bias
+        )
         standard = self.mean[:, None] + codes @ self.linear.mT + hidden @ self.head.mT
         return self.centre[:, None] + self.spread[:, None] * standard
 
@@ -113,13 +115,14 @@ def train_shape_prior(out: Path, shapes: int = 15_000, steps: int = 20_000, hidd
     outlines, log_scales = _dataset(shapes, seed=0)
     model = Autoencoder(outlines, hidden)
 
-    def batch_at(generator: torch.Generator) -> tuple[Tensor, ...]:
+    def batch_at(seed: int) -> tuple[Tensor, ...]:
+        generator = torch.Generator().manual_seed(seed)
         chosen = torch.randint(shapes, (BATCH,), generator=generator)
         noise = torch.randn(len(outlines), BATCH, CODE_SIZE, generator=generator)
         return outlines[:, chosen], log_scales[:, chosen], noise
 
     out.parent.mkdir(parents=True, exist_ok=True)
-    train(model, batch_at, steps, 3e-3, out.with_suffix(".checkpoint"))
+    train(model, batch_at, steps, 3e-3, out.with_suffix(".checkpoint"), max_gradient=100)
     model.cpu().requires_grad_(False)
     weights = model.decoder_weights() | _shape_gaussians(log_scales, *model.encode(outlines))
     examples = {name: generate(np.random.default_rng(0), 1).field for name, generate in GENERATORS.items()}

@@ -1,0 +1,49 @@
+"""The choice of detector."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from objslam.config import Config
+from objslam.detection.depth_segmenter import segment
+from objslam.geometry.arrays import Array
+from objslam.model.frame import Frame, Masks
+
+Detector = Callable[[Frame, Array | None], Masks]  # it is also given the support plane, in the camera's frame
+
+
+def make_detector(config: Config) -> Detector:
+    """The networks are imported only here, since torch takes seconds to load."""
+
+    def from_source(frame: Frame, _: Array | None) -> Masks:
+        return frame.masks or Masks(np.zeros(frame.depth.shape, np.uint8))
+
+    def from_depth(frame: Frame, support: Array | None) -> Masks:
+        if support is None:
+            return Masks(np.zeros(frame.depth.shape, np.uint8))
+        return segment(frame, support, config.depth_noise, config.max_object_range)
+
+    @cache
+    def shipped() -> Detector:
+        from objslam.detection.maskrcnn import ShippedDetector
+
+        return ShippedDetector(config)
+
+    match config.detector:
+        case None:
+            return lambda frame, support: frame.masks or shipped()(frame, support)
+        case "masks":
+            return from_source
+        case "depth":
+            return from_depth
+        case "maskrcnn":
+            return shipped()
+        case "torchvision":
+            from objslam.detection.coco import CocoDetector, torchvision_model
+
+            return CocoDetector(torchvision_model(config), from_depth, config)
+        case "detectron2":
+            from objslam.detection.coco import CocoDetector, detectron2_model
+
+            return CocoDetector(detectron2_model(config), from_depth, config)

@@ -1,0 +1,35 @@
+"""Fitting the neural corrections of the landmarks. The graph never sees them."""
+
+from objslam.mapping.graph import Graph
+from objslam.mapping.landmark import Landmark
+from objslam.model.surface import Measurements
+from objslam.shape.evidence import FREE_SPACE, TOUCH, gather
+
+BATCH = 12  # objects, which bounds the memory
+HULL_LOOSENESS = 2.5
+
+
+def refine(graph: Graph, landmarks: list[Landmark], views: int, samples: int, steps: int) -> None:
+    """With no steps, only record what has been measured."""
+    for start in range(0, len(landmarks), BATCH):
+        batch = landmarks[start : start + BATCH]
+        for landmark in batch:
+            landmark.correction = landmark.measurements = None
+        estimates = [each.completed(graph.poses, graph.T_world_support) for each in batch]
+        pairs = zip(estimates, batch, strict=True)
+        gathered = [gather(estimate, each.views(graph.poses, views), each.presses, samples) for estimate, each in pairs]
+        if steps:
+            from objslam.shape.neural import fit_corrections  # torch takes seconds to import
+
+            problems = [
+                (found, estimate.field.bounds, HULL_LOOSENESS if estimate.hull else 1.0)
+                for found, estimate in zip(gathered, estimates, strict=True)
+            ]
+            for landmark, correction in zip(batch, fit_corrections(problems, steps), strict=True):
+                landmark.correction = correction
+        for landmark, found in zip(batch, gathered, strict=True):
+            found, correction = found.subset(found.kinds != FREE_SPACE), landmark.correction
+            left = found.offsets - (correction.offsets(found.feet, found.normals, found.walls) if correction else 0)
+            landmark.measurements = Measurements(
+                found.feet, found.normals, found.precisions, left, found.kinds == TOUCH
+            )

@@ -1,0 +1,36 @@
+"""A touch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from objslam.errors import InputError
+from objslam.geometry.arrays import Array
+
+DEFAULT_SIGMA = 0.0005
+
+
+@dataclass(frozen=True, eq=False)
+class Contact:
+    """One press: points in the world's frame that share one error of about `sigma` metres."""
+
+    time: float
+    points: Array
+    normals: Array | None = None  # outward, one for each point
+    sigma: float = DEFAULT_SIGMA
+    object_id: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.points.ndim != 2 or self.points.shape[1] != 3 or not self.points.size:
+            raise InputError(f"a contact's points have shape {self.points.shape}; give them as (n, 3)")
+        if not np.isfinite(self.points).all() or not 0 < self.sigma < 0.05:
+            raise InputError("a contact's points must be finite, and its sigma between 0 and 0.05; give them in metres")
+        if self.normals is not None and (
+            self.normals.shape != self.points.shape or not np.isfinite(self.normals).all()
+        ):
+            raise InputError("a contact's normals do not match its points; give a finite one for each, or none")
+
+    def moved(self, T_new_world: Array) -> "Contact":
+        R, t = T_new_world[:3, :3], T_new_world[:3, 3]
+        normals = None if self.normals is None else self.normals @ R.T
+        return Contact(self.time, self.points @ R.T + t, normals, self.sigma, self.object_id)

@@ -1,0 +1,52 @@
+"""First guesses of a coded shape's pose and size, in each way that it might stand."""
+
+import numpy as np
+
+from objslam.geometry.arrays import Array
+from objslam.geometry.transforms import about_z, rigid
+from objslam.model.map_object import Stance
+from objslam.shape.cloud import Cloud
+from objslam.shape.estimate import Estimate
+from objslam.shape.prior import ShapePrior
+
+MIN_SIZE, MAX_SIZE = 0.012, 0.6
+MAX_SURPRISE = 60.0  # squared standard deviations of size and proportions
+
+
+def _start(prior: ShapePrior, category: str, T_world_object: Array, size: Array, stance: Stance) -> list[Estimate]:
+    """With the likeliest code for that size; nothing if no object of the category is anything like it."""
+    mean, whitener = prior.gaussian(category)
+    precision, log_scale = whitener.T @ whitener, np.log(np.clip(size, MIN_SIZE, MAX_SIZE))
+    code = mean[3:] - np.linalg.solve(precision[3:, 3:], precision[3:, :3] @ (log_scale - mean[:3]))
+    if np.sum((whitener @ (np.r_[log_scale, code] - mean)) ** 2) > MAX_SURPRISE:
+        return []
+    return [Estimate(prior, category, T_world_object, np.r_[log_scale, code.clip(-2, 2)], stance)]
+
+
+def upright_starts(prior: ShapePrior, category: str, cloud: Cloud, T_world_support: Array) -> list[Estimate]:
+    centre, radius = cloud.round_footprint()
+    footprints = [(centre, 0.0, np.full(2, 2 * radius))]
+    if prior.can_be_flat(category):
+        centre, yaw, sides = cloud.flat_footprint()
+        footprints += [(centre, yaw, sides), (centre, yaw + np.pi, sides)]
+    starts = []
+    for floor in sorted({cloud.floor(), *([0.0] if cloud.low > 0 else [])}):
+        for centre, yaw, sides in footprints:
+            T = T_world_support @ rigid(None, (*centre, floor)) @ about_z(yaw)
+            starts += _start(prior, category, T, np.r_[sides, cloud.top - floor], "raised" if floor else "resting")
+    return starts
+
+
+def toppled_starts(prior: ShapePrior, category: str, cloud: Cloud, T_world_support: Array) -> list[Estimate]:
+    """Upside down, and on its side either way round."""
+    floor, (centre, radius) = cloud.floor(), cloud.round_footprint()
+    height = cloud.top - floor
+    poses = [(rigid(np.diag([1.0, -1, -1]), (*centre, cloud.top)), np.array([2 * radius, 2 * radius, height]))]
+    if height > MIN_SIZE:
+        middle, direction, length = cloud.lying_axis(floor)
+        for x, y in (direction, -direction):
+            base = (*(middle - length / 2 * np.array([x, y])), floor + height / 2)
+            poses.append(
+                (rigid(np.array([[-y, 0, x], [x, 0, y], [0, 1, 0]]), base), np.array([height, height, length]))
+            )
+    return [start for T, size in poses for start in _start(prior, category, T_world_support @ T, size, "free")]

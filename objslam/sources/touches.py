@@ -1,0 +1,85 @@
+"""Touch files: CSV with the columns time, x, y, z and perhaps nx, ny, nz, sigma and object_id."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+
+from objslam.errors import InputError
+from objslam.model.contact import DEFAULT_SIGMA, Contact
+from objslam.sources.tables import read_lines
+
+REQUIRED, NORMAL = ("time", "x", "y", "z"), ("nx", "ny", "nz")
+COLUMNS = (*REQUIRED, *NORMAL, "sigma", "object_id")
+DECIMALS = 7
+MAX_COORDINATE, MAX_SIGMA, MAX_PATCH = 10.0, 0.02, 0.5
+CURE = "give the header time,x,y,z (and perhaps nx,ny,nz,sigma,object_id), then numbers in seconds and metres"
+
+
+def _number(path: Path, line: int, column: str, cell: str) -> float:
+    if not cell and column not in REQUIRED:
+        return np.nan
+    try:
+        value = float(cell.replace(",", "."))  # a comma that survived splitting is a decimal one
+    except ValueError:
+        value = np.nan
+    if not np.isfinite(value):
+        raise InputError(f"{path}: line {line}: {column} is {cell!r}, not a number; {CURE}")
+    return value
+
+
+def _read_columns(path: Path) -> dict[str, np.ndarray]:
+    lines = read_lines(path, CURE)
+    delimiter = next((mark for mark in ";\t," if lines and mark in lines[0][1]), " ")
+    rows = csv.reader((line for _, line in lines), delimiter=delimiter, skipinitialspace=True)
+    header = [name.strip().lower() for name in next(rows, [])]
+    wanted = REQUIRED + NORMAL * any(name in header for name in NORMAL)
+    if missing := [name for name in wanted if name not in header]:
+        raise InputError(f"{path}: the header has no column {missing[0]!r}; {CURE}")
+    if repeated := [name for name in COLUMNS if header.count(name) > 1]:
+        raise InputError(f"{path}: the header has two columns {repeated[0]!r}; keep one")
+    table = []
+    for (line, _), cells in zip(lines[1:], rows, strict=False):
+        if any(cells[len(header) :]):
+            raise InputError(f"{path}: line {line} has {len(cells)} cells, but the header has {len(header)}; {CURE}")
+        named = dict(zip(header, cells, strict=False))
+        table.append([_number(path, line, name, named.get(name, "").strip()) for name in COLUMNS])
+    return dict(zip(COLUMNS, np.array(table).reshape(-1, len(COLUMNS)).T, strict=True))
+
+
+def read_touches(path: Path | str) -> list[Contact]:
+    """The presses in time order. Rows with one time are one press."""
+    path = Path(path)
+    columns = _read_columns(path)
+    points, normals = (np.column_stack([columns[name] for name in names]) for names in (REQUIRED[1:], NORMAL))
+    sigmas, ids = np.nan_to_num(columns["sigma"], nan=DEFAULT_SIGMA), columns["object_id"]
+    if len(points) and (reach := np.abs(points).max()) > MAX_COORDINATE:
+        raise InputError(f"{path}: a coordinate of {reach:g} looks like millimetres; give x, y and z in metres")
+    if ((sigmas <= 0) | (sigmas > MAX_SIGMA)).any():
+        raise InputError(f"{path}: sigma must be above 0 and at most {MAX_SIGMA}; give it in metres, not millimetres")
+    order, contacts = np.argsort(columns["time"], kind="stable"), []
+    for rows in np.split(order, np.flatnonzero(np.diff(columns["time"][order])) + 1) if len(order) else []:
+        time = float(columns["time"][rows[0]])
+        if (span := np.ptp(points[rows], axis=0).max()) > MAX_PATCH:
+            raise InputError(
+                f"{path}: the press at time {time:g} spans {span:g}; give x, y and z in metres, not millimetres"
+            )
+        # Two fingers may touch at one time; each named object gets its own press.
+        for name in np.unique(ids[rows]):
+            own = rows[np.isnan(ids[rows]) if np.isnan(name) else ids[rows] == name]
+            known = np.isfinite(normals[own]).all()
+            named = None if np.isnan(name) else int(name)
+            contacts.append(
+                Contact(time, points[own], normals[own] if known else None, float(sigmas[own].mean()), named)
+            )
+    return contacts
+
+
+def write_touches(path: Path, contacts: list[Contact]) -> None:
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(COLUMNS)
+        for contact in contacts:
+            normals = [[""] * 3] * len(contact.points) if contact.normals is None else contact.normals.round(5).tolist()
+            for point, normal in zip(contact.points.round(DECIMALS).tolist(), normals, strict=True):
+                writer.writerow([contact.time, *point, *normal, contact.sigma, contact.object_id])
