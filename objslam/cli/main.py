@@ -160,6 +160,21 @@ def detector(
     typer.echo(f"Wrote {out}. Use it with --detector maskrcnn --detector-weights.")
 
 
+@train.command("uncertainty")
+def uncertainty(
+    out: Annotated[Path, typer.Option(help="The weights file to write.")] = Path("runs/uncertainty.json"),
+    scenes: Annotated[int, typer.Option(min=3, help="Simulated runs to learn from.")] = 36,
+    overwrite: OverwriteFile = False,
+) -> None:
+    """Fit the vertices' standard deviations to the errors of simulated runs."""
+    _check_weights_file(out, overwrite)
+    _spare_cores()
+    from objslam.training.uncertainty import train_uncertainty
+
+    train_uncertainty(out, scenes)
+    typer.echo(f"Wrote {out}.")
+
+
 def _check_weights_file(out: Path, overwrite: bool) -> None:
     if out.is_dir() or (out.exists() and not overwrite):
         raise InputError(f"{out}: exists already; name another file, or replace a file with --overwrite")

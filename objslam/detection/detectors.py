@@ -7,6 +7,7 @@ import numpy as np
 
 from objslam.config import Config
 from objslam.detection.depth_segmenter import segment
+from objslam.detection.tidying import tidied
 from objslam.geometry.arrays import Array
 from objslam.model.frame import Frame, Masks
 
@@ -14,6 +15,11 @@ Detector = Callable[[Frame, Array | None], Masks]  # it is also given the suppor
 
 
 def make_detector(config: Config) -> Detector:
+    detect = _chosen(config)
+    return lambda frame, support: tidied(detect(frame, support), frame, support, config)
+
+
+def _chosen(config: Config) -> Detector:
     """The networks are imported only here, since torch takes seconds to load."""
 
     def from_source(frame: Frame, _: Array | None) -> Masks:

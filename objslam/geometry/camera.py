@@ -28,6 +28,9 @@ class Camera(NamedTuple):
         size = -(-self.width // step), -(-self.height // step)
         return Camera(self.fx / step, self.fy / step, self.cx / step, self.cy / step, *size)
 
+    def cropped(self, left: int, top: int, width: int, height: int) -> "Camera":
+        return self._replace(cx=self.cx - left, cy=self.cy - top, width=width, height=height)
+
     def unproject(self, u: Array, v: Array, z: Array) -> Array:
         return np.stack([(u - self.cx) / self.fx * z, (v - self.cy) / self.fy * z, z], axis=-1)
 

@@ -38,6 +38,14 @@ def bounds_of(profile: Array, handle: Array, stretch: float) -> Array:
     )
 
 
+def body_points(field: "Field") -> Array:
+    """A coarse net over the outside of the swept body, handle aside."""
+    profile, azimuths = field.profile, np.linspace(0, 2 * np.pi, 32, endpoint=False)[:, None]
+    radii = np.cos(azimuths * HARMONICS) @ profile[:HEIGHT] + profile[HALF_THICKNESS]
+    x, y = radii * np.cos(azimuths) * field.stretch, radii * np.sin(azimuths) / field.stretch
+    return np.stack(np.broadcast_arrays(x, y, profile[HEIGHT]), axis=-1).reshape(-1, 3)
+
+
 @inner_kernel
 def _key(gap: float, index: int) -> int:
     """Pack a distance and its index into one integer: the search for the least is then a vector loop."""

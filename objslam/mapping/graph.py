@@ -100,6 +100,8 @@ class Graph:
             found = [factors.shape_prior_factor(keys[1], *estimate.prior.gaussian(estimate.category))]
             if self.T_world_support is not None:
                 found.append(factors.support_factor(P(0), pose, np.eye(4), SUPPORT_SIGMAS[estimate.stance]))
+                if (row := estimate.sinking(self.T_world_support)).any():
+                    found.append(factors.object_factor(keys, estimate, Quadratic.of_rows(row[None])))
             if len(landmark.presses.points):
                 touch, _ = landmark.presses.compare(estimate.field, estimate.T_object_world, 0)
                 found.append(factors.object_factor(keys, estimate, touch))

@@ -90,16 +90,12 @@ class Intake:
                     self.graph.landmarks.remove(landmark)
                     matches.update({label: [] for label in parts})
 
-    def _is_object(self, observation: Observation, support: Array | None) -> bool:
+    @staticmethod
+    def _is_object(observation: Observation, support: Array | None) -> bool:
         """Not a patch of the support, nor a piece of the room."""
-        reach = self.graph.config.max_object_range
-        if not observation.has_depth:
-            if support is None:
-                return False
-            rays = observation.rays
-            descent = -(rays.directions[rays.must_stop] @ support[:2] + support[2]).min()
-            return bool(support[3] < descent * reach)
         points = observation.points
-        if np.median(points[:, 2]) > reach or np.ptp(np.percentile(points, [2, 98], axis=0), axis=0).max() > MAX_SIZE:
+        if not observation.has_depth:
+            return support is not None
+        if np.ptp(np.percentile(points, [2, 98], axis=0), axis=0).max() > MAX_SIZE:
             return False
         return support is None or bool(np.percentile(np.abs(heights(support, points)), 60) > MIN_HEIGHT)

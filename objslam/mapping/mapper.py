@@ -71,13 +71,6 @@ class Mapper:
 
     def touch(self, contacts: list[Contact]) -> Snapshot:
         touched = self._take(contacts)
-        for landmark in touched:
-            if landmark.estimate.hull:
-                self._rebuild_hull(landmark, RUNNING_VIEWS, ROUGH_CELLS)
-            else:
-                fitter = self._fitter(landmark.views(self.graph.poses, FIT_VIEWS), landmark.presses)
-                refined = fitter.refine(with_seen_handle(landmark.estimate, fitter), ((2, 1200), *FINE))
-                landmark.replace_estimate(refined, self.graph.poses)
         if touched:
             self.graph.optimise((), touched, WINDOW_SCHEDULE[-1:])
         self._refine(touched, RUNNING_VIEWS, *RUNNING_EFFORT)
@@ -121,8 +114,19 @@ class Mapper:
         return [replace(contact, object_id=owner and owner.id) for contact, owner in self._presses]
 
     def _take(self, contacts: list[Contact]) -> list[Landmark]:
+        """Fit objects to their new presses. One that grows into unseen space may then reach more of them."""
         self._presses += [(patch, None) for contact in contacts for patch in patches(contact)]
-        return self._assign_presses()
+        touched: list[Landmark] = []
+        while gained := self._assign_presses():
+            for landmark in gained:
+                if landmark.estimate.hull:
+                    self._rebuild_hull(landmark, RUNNING_VIEWS, ROUGH_CELLS)
+                else:
+                    fitter = self._fitter(landmark.views(self.graph.poses, FIT_VIEWS), landmark.presses)
+                    refined = fitter.refine(with_seen_handle(landmark.estimate, fitter), ((2, 1200), *FINE))
+                    landmark.replace_estimate(refined, self.graph.poses)
+            touched += [each for each in gained if each not in touched]
+        return touched
 
     def _settle(self, cameras: range, landmarks: list[Landmark]) -> None:
         rays = max(FINAL_RAYS // max(sum(len(each.observations) for each in landmarks), 1), 200)

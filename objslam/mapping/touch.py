@@ -10,7 +10,7 @@ from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
 from objslam.model.contact import Contact
 
-NEAR, HIDDEN_REACH = 0.012, 0.06
+NEAR, UNSEEN_REACH, HIDDEN_REACH = 0.012, 0.045, 0.06
 PATCH_GAP = 0.03
 
 
@@ -25,32 +25,36 @@ def patches(contact: Contact) -> list[Contact]:
     return found
 
 
-def _may_hide(landmark: Landmark, point: Array, poses: list[Array]) -> bool:
-    """Its shape there is a guess, and none of its views has looked through the point."""
-    behind_it = False
+def _may_reach(landmark: Landmark, point: Array, gap: float, poses: list[Array]) -> bool:
+    """Its shape there is a guess: the point is behind it, or beyond a picture that cuts it off, and was not seen empty."""
+    behind_it, cut_off = False, True
     for observation, T_world_camera in landmark.views(poses, 12):
         local = apply(invert(T_world_camera), point)
         u, v, in_view = observation.camera.project(local)
         if in_view and observation.free_depth[v, u] > local[2] + 0.005:
             return False
         behind_it |= bool(in_view and observation.mask[v, u])
-    return behind_it or landmark.estimate.lacks_handle
+        cut_off &= not in_view and observation.cut_off
+    return behind_it or landmark.estimate.lacks_handle or (cut_off and gap < UNSEEN_REACH)
 
 
 def owner_of(contact: Contact, graph: Graph) -> Landmark | None:
     middle, tolerance = contact.points.mean(axis=0), 3 * contact.sigma
     candidates = [each for each in graph.landmarks if contact.object_id in (None, each.id)]
-    gaps = [
-        nearest(each.estimate.field, apply(each.estimate.T_object_world, middle[None])).distance[0]
-        for each in candidates
-    ]
+    found = [nearest(each.estimate.field, apply(each.estimate.T_object_world, middle[None])) for each in candidates]
+    gaps = [each.distance[0] for each in found]
     if graph.T_world_support is not None and contact.object_id is None:
         on_support = np.abs(heights(plane_of(graph.T_world_support), contact.points)).max() < 0.001 + tolerance
         if on_support and min(gaps, default=1) > tolerance:
             return None
-    for gap, landmark in sorted(zip(gaps, candidates, strict=True), key=lambda pair: pair[0]):
-        if gap < NEAR + tolerance:
+    normal = np.zeros(3) if contact.normals is None else contact.normals.mean(axis=0)
+    for i in np.argsort(gaps):
+        landmark, gap = candidates[i], gaps[i]
+        if gap < NEAR + tolerance or (gap < HIDDEN_REACH and contact.object_id is not None):
             return landmark
-        if gap < HIDDEN_REACH and (contact.object_id is not None or _may_hide(landmark, middle, graph.poses)):
+        # A surface that faces the object across a gap is a neighbour's, unless it is the inside of a handle.
+        faces_it = normal @ landmark.estimate.T_world_object[:3, :3] @ found[i].normal[0] < -0.5
+        plausible = gap < HIDDEN_REACH and (landmark.estimate.lacks_handle or not faces_it)
+        if plausible and _may_reach(landmark, middle, gap, graph.poses):
             return landmark
     return None

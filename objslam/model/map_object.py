@@ -9,10 +9,11 @@ import numpy as np
 from objslam.geometry.arrays import Array
 from objslam.geometry.correction import Correction
 from objslam.geometry.field import Field, nearest
-from objslam.geometry.meshing import Mesh, mesh_field, smoothed, vertex_normals
+from objslam.geometry.meshing import Mesh, mesh_field, smoothed
 from objslam.geometry.planes import heights
 from objslam.geometry.transforms import apply, invert
-from objslam.model.surface import Measurements, Surface, certainty
+from objslam.model.surface import Measurements, Surface
+from objslam.model.uncertainty import GUESSED_HANDLE_SIGMA, HANDLE_CUE, certainty, deviations
 
 Handle = Literal["seen", "guessed", "none"]
 # Upright on the support, upright on something else, or any way up.
@@ -45,19 +46,27 @@ class MapObject:
     def surface(self) -> Surface:
         if self.stored_surface is not None:
             return self.stored_surface
+        mesh, origin, cues = self.meshed()
+        sigma = deviations(cues, origin, self.code is not None)
+        if self.handle == "guessed":
+            sigma[cues[:, HANDLE_CUE] > 0] = GUESSED_HANDLE_SIGMA
+        return Surface(mesh, origin, sigma)
+
+    def meshed(self) -> tuple[Mesh, Array, Array]:
+        """The corrected mesh, and for each vertex its origin and the cues to its error."""
         base = mesh_field(self.field)
         _, normals, walls = nearest(self.field, base.vertices)
-        offsets = (
-            np.zeros(len(walls)) if self.correction is None else self.correction.offsets(base.vertices, normals, walls)
-        )
+        offsets, on_handle = np.zeros((2, len(walls)))
+        if self.correction is not None:
+            offsets = self.correction.offsets(base.vertices, normals, walls)
         # Smoothing keeps the two sides of a crease from crossing as they move.
         vertices = base.vertices + smoothed(base, offsets[:, None] * normals, 2)
         if self.floor is not None:
             vertices -= 0.95 * np.minimum(heights(self.floor, vertices), 0)[:, None] * self.floor[:3]
-        origin, sigma = certainty(
-            base.vertices, vertex_normals(base), offsets, self.measurements, self.code is not None
-        )
-        return Surface(Mesh(vertices, base.faces), origin, sigma)
+        if self.handle != "none":
+            body = self.field._replace(handle=self.field.handle[:, :0].copy())
+            on_handle = nearest(body, base.vertices).distance > 0.001
+        return Mesh(vertices, base.faces), *certainty(base, offsets, on_handle, self.floor, self.measurements)
 
     @property
     def mesh(self) -> Mesh:

@@ -32,15 +32,15 @@ def _standing_in(view: View, T_support_camera: Array) -> tuple[Array, Array]:
 class Cloud:
     def __init__(self, views: list[View], presses: Presses, T_world_support: Array) -> None:
         T_support_world = invert(T_world_support)
-        self._views = [(view.observation, T_support_world @ view.T_world_camera) for view in views]
+        self.views = [(view.observation, T_support_world @ view.T_world_camera) for view in views]
         touched = presses.moved(T_support_world)
-        parts = [(apply(T, seen.points), seen.normals @ T[:3, :3].T) for seen, T in self._views if seen.has_depth]
+        parts = [(apply(T, seen.points), seen.normals @ T[:3, :3].T) for seen, T in self.views if seen.has_depth]
         self.has_depth = bool(parts)
         if not parts and touched.shares.sum() < ENOUGH_TOUCH:
             largest = int(
                 np.argmax([view.observation.rays.areas[view.observation.rays.must_stop].sum() for view in views])
             )
-            parts = [_standing_in(views[largest], self._views[largest][1])]
+            parts = [_standing_in(views[largest], self.views[largest][1])]
         self.points, self.normals = (np.vstack(column) for column in zip(*parts, touched[:2], strict=True))
         self.low, self.top = (float(z) for z in np.percentile(self.points[:, 2], [1, 99.7]))
 
@@ -49,12 +49,17 @@ class Cloud:
         if 0 < self.low < MAX_RESTING_GAP or abs(self.low) < 0.01 or not self.has_depth:
             return 0.0
         under, shown = self.points[self.points[:, 2] < self.low + 0.008] - [0, 0, 0.012], 0.0
-        for observation, T_support_camera in self._views:
+        for observation, T_support_camera in self.views:
             points = apply(invert(T_support_camera), under)
             u, v, in_view = observation.camera.project(points)
             beside = in_view & ~observation.mask[v, u] & (observation.free_depth[v, u] > points[:, 2] - 0.035)
             shown = max(shown, beside.mean())
         return self.low - 0.003 if shown > 0.4 or self.low < 0 else 0.0
+
+    def elevation(self) -> float:
+        """The angle over the horizon of the highest camera, seen from the object's top."""
+        sights = np.array([T[:3, 3] for _, T in self.views]) - [*self.points[:, :2].mean(axis=0), self.top]
+        return float(np.arctan2(sights[:, 2], np.hypot(sights[:, 0], sights[:, 1])).max())
 
     def round_footprint(self) -> tuple[Array, float]:
         """The axis and the largest radius, taking every level to be a circle about one vertical line."""
@@ -83,6 +88,15 @@ class Cloud:
         # What is missing of the short side lies behind the faces that were seen.
         behind = -np.clip(3 * (self.normals[:, :2] @ axes[1]).mean(), -1, 1) * (sides - high + low) / 2
         return ((low + high) / 2 + behind) @ axes, float(np.arctan2(axis[1], axis[0])), sides
+
+    def leaning_axis(self) -> tuple[Array, Array]:
+        """A point on, and the direction of, the line that all the normals of a round object pass through."""
+        middle = self.points.mean(axis=0)
+        moments, normals = np.cross(self.points - middle, self.normals), self.normals
+        by_direction = -np.linalg.solve(normals.T @ normals + 1e-3 * np.eye(3), normals.T @ moments)
+        misses = moments + normals @ by_direction
+        direction = np.linalg.eigh(misses.T @ misses)[1][:, 0]
+        return middle + np.cross(direction, by_direction @ direction), direction
 
     def lying_axis(self, floor: float) -> tuple[Array, Array, float]:
         """The middle, direction and length of a cylinder on its side, from the normals and the ridge of its back."""

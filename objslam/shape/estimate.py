@@ -8,7 +8,9 @@ import numpy as np
 
 from objslam.geometry.arrays import Array
 from objslam.geometry.field import Field
+from objslam.geometry.planes import heights, plane_of
 from objslam.geometry.quadratic import Quadratic
+from objslam.geometry.swept import body_points
 from objslam.geometry.transforms import exp, invert, skew
 from objslam.model.map_object import Stance
 from objslam.shape.observation import Observation
@@ -22,6 +24,7 @@ SUPPORT_SIGMAS = {  # two tilts, and the height of the base
 }
 # How far one Gauss-Newton step is trusted. It also pins the spin of a round object, which nothing observes.
 STEP_SIGMAS = np.r_[np.full(3, 0.05), np.full(3, 0.003), np.full(3, 0.05), np.full(CODE_SIZE, 0.5)]
+SINK_SIGMA = 0.001
 MAX_CODE = 4.0
 OTHER = "other"
 
@@ -68,10 +71,24 @@ class Estimate:
         """For a coded shape: the prior and the support, as a quadratic in a step, and their present cost."""
         (mean, whitener), sigmas = self.prior.gaussian(self.category), SUPPORT_SIGMAS[self.stance]
         residual, jacobian = support_residual(invert(T_world_support) @ self.T_world_object)
-        rows = np.zeros((3 + len(mean), 7 + len(mean)))
+        rows = np.zeros((4 + len(mean), 7 + len(mean)))
         rows[:3, :6], rows[:3, -1] = jacobian / sigmas[:, None], residual / sigmas
-        rows[3:, 6:-1], rows[3:, -1] = whitener, whitener @ (self.shape - mean)
+        rows[4:, 6:-1], rows[4:, -1] = whitener, whitener @ (self.shape - mean)
+        rows[3] = self.sinking(T_world_support)
         return Quadratic.of_rows(rows), float(rows[:, -1] @ rows[:, -1])
+
+    def sinking(self, T_world_support: Array) -> Array:
+        """The row that keeps a toppled shape out of the support: the depth of its lowest point, as a step moves it."""
+        row = np.zeros(7 + len(self.shape))
+        if self.stance == "free":
+            plane, points = plane_of(self.T_object_world @ T_world_support), body_points(self.field)
+            lowest = points[heights(plane, points).argmin()]
+            if (height := heights(plane, lowest)) < -SINK_SIGMA:
+                row[:9], row[-1] = (
+                    np.r_[np.cross(lowest, plane[:3]), plane[:3], plane[:3] * lowest],
+                    height + SINK_SIGMA,
+                )
+        return row / SINK_SIGMA
 
 
 def support_residual(T_support_base: Array) -> tuple[Array, Array]:

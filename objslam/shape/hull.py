@@ -1,7 +1,7 @@
 """A closed shape for an object that no prior knows.
 
-Where depth was measured it is the fused depth. Elsewhere it is the convex hull of what was seen and touched, let
-down onto its floor, less whatever a camera has looked through.
+Where depth was measured it is the fused depth. Elsewhere it is the convex hull of what was seen, mirrored and
+touched, let down onto its floor, less whatever a camera has looked through and whatever lies under nothing that is known.
 """
 
 import numpy as np
@@ -14,11 +14,16 @@ from objslam.geometry.field import Field, grid_field
 from objslam.geometry.transforms import about_z, apply, invert, rigid
 from objslam.shape.cloud import Cloud
 from objslam.shape.estimate import View
+from objslam.shape.mirror import far_side
 
 MIN_VOXEL, BAND = 0.0012, 0.006
 MAX_CORNERS = 1500
 NOISE_SWELL = 0.001  # by which noise inflates a convex hull
 LEVEL = 0.8  # the upward part of a normal above which a surface is taken to have matter all the way under it
+STEEPNESS = 3.0  # of the slope by which hidden surface falls away from known surface, for a camera at 45 degrees
+PRESS_RADIUS, PRESS_WEIGHT = 0.007, 0.3
+PRESS_OVERRULES = 0.025  # how far from a press a mirror image is dropped
+NOISE_BLUR = 0.002  # for one view
 GUESS_WEIGHT = 0.15  # against one view
 
 
@@ -70,9 +75,42 @@ def _corners(cloud: Cloud, floor: float, touched: int) -> Array:
     picked = np.r_[picked[_without_strays(cloud.points[picked])] if seen else picked, seen : len(cloud.points)]
     points, normals = cloud.points[picked], cloud.normals[picked]
     points[:, 2] = np.maximum(points[:, 2], floor)
+    mirrored = points[:0]
+    if cloud.has_depth:
+        mirrored = far_side(cloud, points[picked < seen])
+        if touched:
+            mirrored = mirrored[KDTree(cloud.points[seen:]).query(mirrored)[0] > PRESS_OVERRULES]
     under = points[(normals[:, 2] > LEVEL) | (points[:, 2] < floor + 0.008) | (not cloud.has_depth)]
     under = np.vstack([under, points.mean(axis=0)]) * [1, 1, 0] + [0, 0, floor - BAND]
-    return np.vstack([points, under])
+    return np.vstack([points, mirrored, under])
+
+
+def _roof(cells: Array, size: Array, steepness: float) -> Array:
+    """For each column of voxels, how high matter may reach: to the points, falling away steeply beside them."""
+    roof, (i, j, _) = np.full(size[:2], -1e3, np.float32), np.rint(cells).astype(int).clip(0, size - 1).T
+    np.maximum.at(roof, (i, j), cells[:, 2])
+    roof = ndimage.grey_closing(roof, 5)
+    slope = -steepness * np.hypot(*np.mgrid[-2:3, -2:3])
+    for _ in range(int(size[2] / steepness / 2) + 1):
+        roof = ndimage.grey_dilation(roof, structure=slope)
+    return ndimage.gaussian_filter(roof, 1)
+
+
+def _press(cells: Array, normals: Array, voxel: float, total: Array, weight: Array) -> None:
+    """Fuse the tangent plane at each touched point, which hollows what the guess has filled."""
+    reach = int(2 * PRESS_RADIUS / voxel) + 1
+    for cell, normal in zip(cells, normals, strict=True):
+        window = tuple(
+            slice(max(int(c) - reach, 0), min(int(c) + reach + 1, n)) for c, n in zip(cell, total.shape, strict=True)
+        )
+        offsets = [(axis - c) * voxel for axis, c in zip(np.ogrid[window], cell, strict=True)]
+        ahead = sum(offset * n for offset, n in zip(offsets, normal, strict=True))
+        squared = (
+            sum(offset**2 for offset in offsets) - 0.75 * np.maximum(ahead, 0) ** 2 + 3 * np.minimum(ahead, 0) ** 2
+        )
+        trust = PRESS_WEIGHT * np.exp(-squared / PRESS_RADIUS**2) * normal.any()
+        total[window] += trust * np.clip(ahead, -BAND, BAND)
+        weight[window] += trust
 
 
 def _as_distance(values: Array, voxel: float) -> Array:
@@ -115,8 +153,19 @@ def build_hull(
     for observation, T_world_camera in views:
         T_camera_voxels = invert(T_world_camera) @ T_world_object @ T_object_voxels
         _fuse(observation.camera, observation.depth, observation.free_depth, T_camera_voxels, band, total, weight)
-    total, weight = ndimage.gaussian_filter(total, 0.6), ndimage.gaussian_filter(weight, 0.6)
-    fused = (total + GUESS_WEIGHT * (guess + NOISE_SWELL).clip(-band, band)) / (weight + GUESS_WEIGHT)
-    heights = low[2] + voxel * np.arange(size[2])
+    blur = max(0.6, NOISE_BLUR / np.sqrt(len(views)) / voxel)
+    total, weight = ndimage.gaussian_filter(total, blur), ndimage.gaussian_filter(weight, blur)
+    T_object_support, heights = invert(T_support_object), low[2] + voxel * np.arange(size[2])
+    known, first_press = (apply(T_object_support, cloud.points) - low) / voxel, len(cloud.points) - touched
+    _press(known[first_press:], cloud.normals[first_press:] @ T_object_support[:3, :3].T, voxel, total, weight)
+    hidden = guess + NOISE_SWELL
+    if cloud.has_depth and not all(view.observation.cut_off for view in views):
+        # The lower the cameras, the less of the top they have seen.
+        steepness = STEEPNESS * np.tan(np.clip(cloud.elevation(), 0.1, 1.0))
+        above = (
+            np.arange(size[2]) - _roof(np.vstack([known, (corners - low) / voxel]), size, steepness)[..., None]
+        ) * voxel
+        hidden = np.maximum(hidden, above / np.hypot(1, steepness))
+    fused = (total + GUESS_WEIGHT * hidden.clip(-band, band)) / (weight + GUESS_WEIGHT)
     values = np.maximum(np.maximum(fused, guess - 0.5 * NOISE_SWELL), -heights)
     return grid_field(_as_distance(values, voxel), np.array([low, low + voxel * (size - 1)])), T_world_object

@@ -17,7 +17,7 @@ from objslam.geometry.correction import Correction, least_swell
 from objslam.shape.evidence import FREE_SPACE, TOUCH, Samples
 
 FINEST_CELL, MAX_CELLS = 0.005, 12  # of the coarsest grid's, along one side
-AMPLITUDES = (0.45, 0.4, 0.3, 0.15)  # mm that each grid is expected to add, coarsest first; each halves the cell
+AMPLITUDES = (0.7, 0.55, 0.4, 0.2)  # mm that each grid is expected to add, coarsest first; each halves the cell
 SWELL_SHARE = 0.6  # walls bend more readily than they thicken
 TAIL = 0.25  # how far a large feature loosens its own prior: real departures are rare, and then big
 CHANNELS, HIDDEN = 4, 16

@@ -52,6 +52,11 @@ class Observation:
         """Glass and black plastic have masks, but little or no depth."""
         return len(self.points) >= max(MIN_POINTS, 0.08 * self.rays.must_stop.sum())
 
+    @property
+    def cut_off(self) -> bool:
+        """The object runs out of the picture."""
+        return bool(self.mask[[0, -1]].any() or self.mask[:, [0, -1]].any())
+
     def measured(self) -> tuple[Array, Array]:
         """Which rays found the object's depth, and the unsmoothed points that they found."""
         own = self.rays.depths[:, 0] > 0
@@ -72,8 +77,7 @@ def _crop(mask: Array, camera: Camera) -> tuple[tuple[slice, slice], Camera]:
     margin = int(0.5 * min(width, height)) + 2 * MASK_SLACK  # room for a handle that the mask left out
     u, v = max(left - margin, 0), max(top - margin, 0)
     width, height = min(left + width + margin, camera.width) - u, min(top + height + margin, camera.height) - v
-    cropped = camera._replace(cx=camera.cx - u, cy=camera.cy - v, width=width, height=height)
-    return (slice(v, v + height), slice(u, u + width)), cropped
+    return (slice(v, v + height), slice(u, u + width)), camera.cropped(u, v, width, height)
 
 
 def _strays(depth: Array, own: Array, mask: Array, camera: Camera) -> Array:

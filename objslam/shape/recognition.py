@@ -17,9 +17,11 @@ ROUGH_CELLS, FINE_CELLS = 20_000, 150_000
 HANDLE_SCHEDULE = ((2, 1600), (2, 1600), (2, 1600), (1, 1600), (1, 1600))
 # Rays err together, so however many there are they count for this many against the priors below.
 EFFECTIVE_RAYS = 150
-LABEL_BONUS, HULL_PENALTY = 22.0, 95.0
+HULL_PENALTY, ORDINARY_SURPRISE = 95.0, 35.0
 STANCE_PENALTIES = {"resting": 0.0, "raised": 8.0, "free": 16.0}
-NAMESAKE_MARGIN = 90.0  # a hull keeps its detector's category if that shape came this close
+# The detector's word excuses some misfit. Without it, a shape must be an ordinary one, standing in the ordinary way.
+LABEL_BONUS, LABEL_DISCOUNT, UNLABELLED_SURPRISE, UNLABELLED_STANCE = 22.0, 0.8, 2.0, 4.0
+NAMESAKE_RATIO = 1.7  # a hull keeps its detector's category if that shape ranks within this factor of it
 
 
 def hull_estimate(prior: ShapePrior, fitter: Fitter, category: str, cells: int, cloud: Cloud | None = None) -> Estimate:
@@ -40,11 +42,14 @@ def with_seen_handle(estimate: Estimate, fitter: Fitter) -> Estimate:
 
 def _rank(fit: Fit, label: str | None) -> float:
     """Lower is better."""
-    estimate = fit.estimate
-    belief = HULL_PENALTY if estimate.hull else fit.surprise + STANCE_PENALTIES[estimate.stance]
-    return (
-        fit.cost * min(1, EFFECTIVE_RAYS / max(fit.evidence, 1)) + belief - LABEL_BONUS * (estimate.category == label)
-    )
+    estimate, cost = fit.estimate, fit.cost * min(1, EFFECTIVE_RAYS / max(fit.evidence, 1))
+    shape, stance = (fit.surprise, STANCE_PENALTIES[estimate.stance]) if not estimate.hull else (0.0, 0.0)
+    shape += max(shape - ORDINARY_SURPRISE, 0)  # the prior's tails are far too heavy
+    if estimate.category == label:
+        cost = LABEL_DISCOUNT * cost - LABEL_BONUS
+    else:
+        shape, stance = UNLABELLED_SURPRISE * shape, UNLABELLED_STANCE * stance
+    return cost + shape + stance + HULL_PENALTY * bool(estimate.hull)
 
 
 def recognise(
@@ -87,9 +92,7 @@ def recognise(
         (f.estimate.category, f.estimate.stance, round(_rank(f, label)), round(f.surprise), round(f.misfit, 3))
         for f in fits
     ]
-    winner, coded = best(fits), [fit for fit in fits if not fit.estimate.hull]
-    runner_up = best(coded or fits)
-    close = _rank(runner_up, label) < _rank(winner, label) + NAMESAKE_MARGIN
-    if winner.estimate.hull and close and runner_up.estimate.category == label:
-        return winner._replace(estimate=replace(winner.estimate, category=runner_up.estimate.category))
+    winner, named = best(fits), [_rank(fit, label) for fit in fits if fit.estimate.category == label]
+    if winner.estimate.hull and label and min(named, default=np.inf) < NAMESAKE_RATIO * _rank(winner, label):
+        return winner._replace(estimate=replace(winner.estimate, category=label))
     return winner

@@ -3,6 +3,7 @@
 import numpy as np
 
 from objslam.geometry.arrays import Array
+from objslam.geometry.planes import frame_on
 from objslam.geometry.transforms import about_z, rigid
 from objslam.model.map_object import Stance
 from objslam.shape.cloud import Cloud
@@ -10,6 +11,7 @@ from objslam.shape.estimate import Estimate
 from objslam.shape.prior import ShapePrior
 
 MIN_SIZE, MAX_SIZE = 0.012, 0.6
+LEANING = (0.15, 0.99)  # the upward part of an axis that is neither lying nor upright
 MAX_SURPRISE = 60.0  # squared standard deviations of size and proportions
 
 
@@ -38,7 +40,7 @@ def upright_starts(prior: ShapePrior, category: str, cloud: Cloud, T_world_suppo
 
 
 def toppled_starts(prior: ShapePrior, category: str, cloud: Cloud, T_world_support: Array) -> list[Estimate]:
-    """Upside down, and on its side either way round."""
+    """Upside down, on its side either way round, and leaning on something."""
     floor, (centre, radius) = cloud.floor(), cloud.round_footprint()
     height = cloud.top - floor
     poses = [(rigid(np.diag([1.0, -1, -1]), (*centre, cloud.top)), np.array([2 * radius, 2 * radius, height]))]
@@ -49,4 +51,10 @@ def toppled_starts(prior: ShapePrior, category: str, cloud: Cloud, T_world_suppo
             poses.append(
                 (rigid(np.array([[-y, 0, x], [x, 0, y], [0, 1, 0]]), base), np.array([height, height, length]))
             )
+    point, axis = cloud.leaning_axis()
+    for z in (axis, -axis) if LEANING[0] < abs(axis[2]) < LEANING[1] else ():
+        along = (cloud.points - point) @ z
+        width = 2 * np.percentile(np.linalg.norm(cloud.points - point - along[:, None] * z, axis=1), 95)
+        low, high = np.percentile(along, [0.5, 99.5])
+        poses.append((frame_on(np.append(z, -z @ point - low), point), np.array([width, width, high - low])))
     return [start for T, size in poses for start in _start(prior, category, T_world_support @ T, size, "free")]
