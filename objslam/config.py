@@ -4,9 +4,11 @@ import json
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from objslam.errors import InputError
+
+COCO_CLASSES = {"cup": "mug", "wine glass": "other"}
 
 
 class Config(BaseModel):
@@ -17,7 +19,7 @@ class Config(BaseModel):
     detector: Literal["masks", "maskrcnn", "torchvision", "detectron2", "depth"] | None = None
     detector_weights: Path | None = None
     detector_config: str = "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_3x.yaml"
-    detector_classes: dict[str, str] = {"cup": "mug", "wine glass": "other"}
+    detector_classes: dict[str, str] = COCO_CLASSES
     detector_score: float = Field(0.6, gt=0, lt=1)
     detection_interval: float = Field(1.0, gt=0)
     objects_only: bool = False
@@ -30,7 +32,7 @@ class Config(BaseModel):
     pose_sigma_position: float = Field(0.0012, gt=0)
     pose_sigma_rotation: float = Field(0.003, gt=0)
 
-    keyframe_motion: float = Field(0.17, gt=0)
+    keyframe_motion: float = Field(0.15, gt=0)
     window: int = Field(3, ge=1)
     mapper_delay: int = Field(45, ge=0)
     mapper_process: bool = True
@@ -38,6 +40,11 @@ class Config(BaseModel):
     variance_weighting: bool = True
     pyramid: bool = True
     joint_optimisation: bool = True
+
+    @field_validator("detector_classes")
+    @classmethod
+    def _over_the_defaults(cls, classes: dict[str, str]) -> dict[str, str]:
+        return COCO_CLASSES | {name.strip().lower(): to.strip().lower() for name, to in classes.items()}
 
     @classmethod
     def load(cls, path: Path) -> "Config":

@@ -20,6 +20,7 @@ from objslam.model.frame import Frame, Keyframe, Link, Masks
 from objslam.model.object_map import ObjectMap
 from objslam.model.snapshot import Snapshot
 from objslam.tracking.novelty import Novelty
+from objslam.tracking.shutter import frozen
 from objslam.tracking.tracker import Track, Tracker
 from objslam.tracking.warm_up import warm_up
 
@@ -139,7 +140,10 @@ class Slam:
         given = None if given is None or self._T_map_given is None else self._T_map_given @ orthonormalised(given)
         depth = cleaned(np.ascontiguousarray(frame.depth, np.float32), self.config.max_depth)
         masks = frame.masks if self.config.detector in (None, "masks") else None
-        return Frame(frame.time, np.ascontiguousarray(frame.colour), depth, frame.camera, masks, given)
+        frame = replace(
+            frame, colour=np.ascontiguousarray(frame.colour), depth=depth, masks=masks, T_world_camera=given
+        )
+        return frozen(frame, self._tracker.velocity)
 
     def _submit(self, keyframe: Keyframe) -> None:
         # Camera drivers reuse their buffers.

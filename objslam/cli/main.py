@@ -90,6 +90,7 @@ def detect(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace masks of the same names.")] = False,
 ) -> None:
     """Find the objects in each frame, and write their masks."""
+    _spare_cores()
     from objslam.cli.detect import detect_recording
     from objslam.sources import open_recording
 
@@ -156,7 +157,8 @@ def detector(
     if data is None:
         train_detector(out, steps or 14_000)
     else:
-        fine_tune_detector(out, steps or 600, data, _settings(config, None, None))
+        frames, with_depth = fine_tune_detector(out, steps or 600, data, _settings(config, None, None))
+        typer.echo(f"Learnt from {frames} frames, {with_depth} of them with depth.")
     typer.echo(f"Wrote {out}. Use it with --detector maskrcnn --detector-weights.")
 
 
@@ -184,6 +186,7 @@ def _spare_cores() -> None:
     """Tracker, reader and mapper fill the cores already; a library's threads would only fight them."""
     for name in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(name, "1")
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
 
 

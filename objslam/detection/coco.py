@@ -104,6 +104,7 @@ class CocoDetector:
     def __call__(self, frame: Frame, support: Array | None) -> Masks:
         turns, instances = quarter_turns(support), []
         for mask, name in self._model(upright(frame, support, turns)[0].colour):
+            name = name.lower()
             mask = cv2.GaussianBlur(np.ascontiguousarray(np.rot90(mask, -turns)), (0, 0), 2)
             left, top, width, height = cv2.boundingRect((mask > 0.03).view(np.uint8))
             if width and self._classes.get(name) != IGNORE:

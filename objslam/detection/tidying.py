@@ -11,6 +11,8 @@ from objslam.model.frame import Frame, Masks
 
 MIN_MEASURED = 0.08
 MIN_HOLE, SHADOW = 25, 10  # pixels: an area, and a width
+THIN = 7  # pixels of half width
+SAME_SURFACE = 0.012
 MAX_HOLE_HEIGHT, MIN_RIM_HEIGHT = 0.0012, 0.012
 
 
@@ -24,9 +26,9 @@ def _in_range(frame: Frame, v: Array, u: Array, support: Array | None, reach: fl
     return bool(support[3] < -(frame.camera.unproject(u, v, np.ones(len(u))) @ support[:3]).min() * reach)
 
 
-def _holes(mask: Array, depth: Array, height: Array, noise: float) -> Array:
+def _holes(mask: Array, depth: Array, height: Array, margin: Array) -> Array:
     """Where the support shows through a handle. A bowl's floor is as low, but its walls rise gradually, all round it."""
-    low = mask & (depth > 0) & (height < 0.002 + 2 * (NOISE_FLOOR + noise * depth**2))
+    low = mask & (depth > 0) & (height < margin)
     count, pieces, boxes, _ = cv2.connectedComponentsWithStats(low.view(np.uint8))
     holes, middle = np.zeros_like(mask), np.array(mask.shape[::-1]) / 2
     for label in np.flatnonzero(boxes[1:count, 4] >= MIN_HOLE) + 1:
@@ -40,19 +42,33 @@ def _holes(mask: Array, depth: Array, height: Array, noise: float) -> Array:
     return holes
 
 
+def _with_thin_parts(labels: Array, depth: Array, raised: Array) -> Array:
+    """Masks are too coarse for handles, shafts and tails. What is thin, unclaimed and joined to one in depth is its."""
+    steady = cv2.dilate(depth, None) - cv2.erode(np.where(depth > 0, depth, np.float32(99)), None) < SAME_SURFACE
+    loose = (raised & steady & (labels == 0)).view(np.uint8)
+    count, pieces = cv2.connectedComponents(loose, connectivity=4)
+    thick = np.bincount(pieces[cv2.erode(loose, None, iterations=THIN).view(bool)], minlength=count) > 0
+    beside = cv2.dilate(labels.astype(np.float32), None)
+    joins, owners = loose.view(bool) & (beside > 0), np.zeros(count, labels.dtype)
+    owners[pieces[joins]] = beside[joins]
+    owners[thick] = owners[pieces[joins][owners[pieces[joins]] != beside[joins]]] = 0
+    return labels + owners[pieces]
+
+
 def tidied(masks: Masks, frame: Frame, support: Array | None, config: Config) -> Masks:
-    """Without the things across the room, and with filled-in handles opened again."""
-    labels, sparse, categories = np.zeros_like(masks.labels), masks.labels[::2, ::2], {}
+    """Without the things across the room, and with filled-in handles opened, and with thin parts put back."""
+    height = margin = np.zeros_like(frame.depth)
+    if support is not None:
+        height = heights(support.astype(np.float32), frame.camera.points(frame.depth))
+        margin = 0.002 + 2 * (NOISE_FLOOR + config.depth_noise * frame.depth**2)
+    labels, sparse, categories = np.zeros(frame.depth.shape, np.int32), masks.labels[::2, ::2], {}
     for label in np.unique(sparse[sparse != 0]).tolist():
         v, u = np.nonzero(sparse == label)
         if not _in_range(frame, 2 * v, 2 * u, support, config.max_object_range):
             continue
         top, left = max(2 * int(v.min()) - 2, 0), max(2 * int(u.min()) - 2, 0)
         window = slice(top, 2 * v.max() + 3), slice(left, 2 * u.max() + 3)
-        mask, depth = masks.labels[window] == label, frame.depth[window]
-        if support is not None:
-            camera = frame.camera.cropped(left, top, *depth.shape[::-1])
-            mask &= ~_holes(mask, depth, heights(support.astype(np.float32), camera.points(depth)), config.depth_noise)
-        labels[window][mask] = label
+        mask = masks.labels[window] == label
+        labels[window][mask & ~_holes(mask, frame.depth[window], height[window], margin[window])] = label
         categories |= {label: masks.categories[label]} if label in masks.categories else {}
-    return Masks(labels, categories)
+    return Masks(_with_thin_parts(labels, frame.depth, (height > margin) & (frame.depth > 0)), categories)

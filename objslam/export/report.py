@@ -14,6 +14,7 @@ from objslam.geometry.rasteriser import merge
 from objslam.geometry.transforms import apply, invert
 from objslam.model.map_object import MapObject
 from objslam.model.object_map import ObjectMap
+from objslam.model.surface import Origin
 from objslam.slam import Result
 
 STYLE = """
@@ -22,6 +23,18 @@ table { border-collapse: collapse } th, td { text-align: left; padding: .3rem .7
 img, svg { max-width: 100%; vertical-align: middle } .side { display: flex; flex-wrap: wrap; gap: 2rem }
 """
 PLAN = 420
+ORIGIN_COLOURS = np.array([[205, 205, 205], [80, 150, 235], [245, 130, 40]], float)  # by Origin
+SIGMAS = np.array([0.0003, 0.001, 0.003, 0.01])
+SIGMA_COLOURS = np.array([[60, 110, 200], [110, 205, 170], [250, 215, 80], [215, 50, 50]], float)
+
+
+def _sigma_colours(sigmas: Array) -> Array:
+    return np.column_stack([np.interp(np.log(sigmas), np.log(SIGMAS), channel) for channel in SIGMA_COLOURS.T])
+
+
+def _legend(colours: Array, names: list[str]) -> str:
+    swatches = (f'<span style="color:#{colour.astype(np.uint8).tobytes().hex()}">&#9632;</span>' for colour in colours)
+    return f"<br><small>{' '.join(swatch + name for swatch, name in zip(swatches, names, strict=True))}</small>"
 
 
 def _image(image: Array, description: str) -> str:
@@ -70,15 +83,19 @@ def _object_row(item: MapObject, level_item: MapObject, result: Result, T_level_
     photograph, camera = close_up(frame, apply(invert(T_object_camera), item.mesh.vertices[::9]))
     mesh = level_item.world_mesh
     x, y, _ = mesh.vertices.mean(axis=0) - (T_level_world @ frame.T_world_camera)[:3, 3]
+    behind, surface = orbit(mesh, np.arctan2(y, x) + 0.5, 0.45, TILE, TILE), item.surface
     pictures = [
         _image(photograph, "as seen"),
         _image(shade(item.mesh, colour, T_object_camera, camera, photograph), "as mapped"),
-        _image(shade(mesh, colour, *orbit(mesh, np.arctan2(y, x) + 0.5, 0.45, TILE, TILE)), "from behind"),
+        _image(shade(mesh, ORIGIN_COLOURS[surface.origin], *behind), "how each part is known"),
+        _image(shade(mesh, _sigma_colours(surface.sigma), *behind), "standard deviation"),
     ]
     size = " &times; ".join(f"{1000 * side:.0f}" for side in np.ptp(item.mesh.vertices, axis=0))
     facts = [f"<b>{item.id}: {escape(item.category)}</b>", f"{size} mm", f"seen in {item.views} keyframes"]
     facts += [f"handle {item.handle}"] if item.handle != "none" else []
-    facts.append(f"{item.misfit:.0%} of its pixels unexplained")
+    facts += [f"{item.presses} presses"] if item.presses else []
+    facts.append(f"{(surface.origin == Origin.INFERRED).mean():.0%} inferred")
+    facts.append(f"median deviation {1000 * np.median(surface.sigma):.1f} mm")
     return f"<tr><td>{'<br>'.join(facts)}</td>{''.join(f'<td>{picture}</td>' for picture in pictures)}</tr>"
 
 
@@ -96,6 +113,9 @@ def report(result: Result, stats: dict[str, Any]) -> str:
 <html lang="en"><meta charset="utf-8"><title>objslam: {escape(title)}</title><style>{STYLE}</style>
 <h1>{escape(title)}</h1>
 <h2>Map and trajectory</h2><div class="side"><div>{_overview(level_map, path[0])}</div>{_plan(level_map, path)}</div>
-<h2>Objects</h2><table><tr><th></th><th>Seen</th><th>Mapped</th><th>From behind</th></tr>{rows}</table>
+<h2>Objects</h2><table><tr><th></th><th>Seen</th><th>Mapped</th>
+<th>From behind{_legend(ORIGIN_COLOURS, [origin.name.lower() for origin in Origin])}</th>
+<th>Standard deviation{_legend(SIGMA_COLOURS, [f"{1000 * sigma:g}" for sigma in SIGMAS])} <small>mm</small></th></tr>
+{rows}</table>
 <h2>Frames and timings</h2><table>{figures}</table></html>
 """

@@ -1,6 +1,10 @@
 """The array type and the compiler settings that all kernels share."""
 
+import hashlib
+import os
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -9,14 +13,31 @@ import numpy.typing as npt
 Array = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy"}
+
+@cache
+def _cache_folder() -> str:
+    """numba would keep a kernel after one that it calls in another file has changed, so any change moves them all."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
+    digest = hashlib.sha256(b"".join(text for text in sources if b"kernel\ndef " in text)).hexdigest()[:12]
+    root = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return str(Path(root) / "objslam" / digest)
+
+
+def _compiled(function: Function, **options: bool) -> Function:
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder()
+    try:
+        return cast(
+            Function, numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy", **options)(function)
+        )
+    finally:
+        numba.config.CACHE_DIR = usual
 
 
 def kernel(function: Function) -> Function:
     """Compile a function. Its input must be finite: fast maths ignores NaN and infinity."""
-    return cast(Function, numba.njit(**_OPTIONS)(function))
+    return _compiled(function)
 
 
 def inner_kernel(function: Function) -> Function:
     """Compile a function that kernels call per sample. It cannot allocate, which spares it reference counting."""
-    return cast(Function, numba.njit(**_OPTIONS, _nrt=False)(function))
+    return _compiled(function, _nrt=False)

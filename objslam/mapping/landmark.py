@@ -22,6 +22,7 @@ from objslam.shape.observation import Observation
 from objslam.shape.presses import NO_PRESSES, Presses
 
 MISFIT_FLOOR = 0.05  # metres of noise floor for each unit of misfit: a wrong shape must not pull on cameras
+HULL_WEIGHT = 0.1  # a hull has its keyframes' errors built in, and odometry has used their depth already
 SYMMETRY_TOLERANCE = 0.002
 
 
@@ -85,6 +86,8 @@ class Landmark:
         found = compare(estimate.field, T_object_camera, self.observations[keyframe], level, rays, config)
         misfit = found.contradicted / max(found.evidence, 1)
         quadratic = found.quadratic.with_noise_floor(NOISE_FLOOR + MISFIT_FLOOR * misfit**2)
+        if estimate.hull:
+            quadratic = Quadratic(HULL_WEIGHT * quadratic.H, HULL_WEIGHT * quadratic.g)
         self.linearisations.pop(keyframe, None)
         self.linearisations[keyframe] = Linearisation(T_object_camera, estimate.shape, quadratic, *found[2:])
 

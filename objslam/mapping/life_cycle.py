@@ -12,7 +12,7 @@ from objslam.mapping.landmark import Landmark
 
 SAME_SURFACE, DUPLICATE_SHARE = 0.006, 0.5
 SEEN_THROUGH = 0.02
-MIN_DETECTION_RATE = 0.15
+MIN_DETECTION_RATE, SECOND_CHANCES = 0.15, 3
 
 
 def find_duplicate(graph: Graph, joined: Counter[tuple[int, int]]) -> tuple[Landmark, Landmark] | None:
@@ -35,6 +35,7 @@ def is_ghost(landmark: Landmark, graph: Graph, with_masks: set[int]) -> bool:
     if len(others) <= len(landmark.observations):
         return False
     points, looked_through, overlooked = landmark.world_points(graph.poses, 120), 0, 0
+    chances = 0
     if not any(observation.has_depth for observation in landmark.observations.values()):
         points = apply(landmark.estimate.T_world_object, landmark.estimate.field.bounds.mean(axis=0)[None])
     for index in others:
@@ -44,5 +45,10 @@ def is_ghost(landmark: Landmark, graph: Graph, with_masks: set[int]) -> bool:
         looked_through += (beyond > SEEN_THROUGH).sum() > 0.6 * len(points)
         unhidden = (np.abs(beyond) < SEEN_THROUGH).sum() if len(points) > 1 else in_view.sum() - len(beyond)
         overlooked += index in with_masks and unhidden > 0.6 * len(points)
+        chances += index in with_masks and (in_view.sum() - (beyond < -SEEN_THROUGH).sum()) > 0.5 * len(points)
     seen = len(landmark.observations)
-    return looked_through > seen or seen < MIN_DETECTION_RATE * (seen + overlooked)
+    return (
+        looked_through > seen
+        or (seen == 1 and chances >= SECOND_CHANCES)
+        or seen < MIN_DETECTION_RATE * (seen + overlooked)
+    )

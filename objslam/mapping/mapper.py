@@ -134,6 +134,8 @@ class Mapper:
         for landmark in landmarks:
             if landmark.estimate.hull:
                 self._rebuild_hull(landmark, FINAL_VIEWS, FINE_CELLS)
+                for observation, T_world_camera in landmark.views(self.graph.poses, FIT_VIEWS):  # for its misfit
+                    landmark.linearise(observation.keyframe, T_world_camera, 0, 300, self.config)
         self._refine(landmarks, FINAL_VIEWS, *FINAL_EFFORT)
 
     def _fitter(self, views: list[View], presses: Presses = NO_PRESSES) -> Fitter:

@@ -18,6 +18,14 @@ class Masks:
     categories: dict[int, str] = field(default_factory=dict)
 
 
+class Timing(NamedTuple):
+    """When a frame's pixels were taken, in seconds. A frame's time is that of its middle row of colour."""
+
+    depth_offset: float = 0.0  # how much later the depth image is
+    depth_readout: float = 0.0  # from the top row to the bottom one; 0 for a global shutter
+    colour_readout: float = 0.0
+
+
 @dataclass(frozen=True)
 class Frame:
     time: float
@@ -26,6 +34,7 @@ class Frame:
     camera: Camera
     masks: Masks | None = None
     T_world_camera: Array | None = None  # the robot's pose, taken as a prior
+    timing: Timing = field(default_factory=Timing)
 
     def __post_init__(self) -> None:
         size = (self.camera.height, self.camera.width)

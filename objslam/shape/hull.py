@@ -21,7 +21,7 @@ MAX_CORNERS = 1500
 NOISE_SWELL = 0.001  # by which noise inflates a convex hull
 LEVEL = 0.8  # the upward part of a normal above which a surface is taken to have matter all the way under it
 STEEPNESS = 3.0  # of the slope by which hidden surface falls away from known surface, for a camera at 45 degrees
-PRESS_RADIUS, PRESS_WEIGHT = 0.007, 0.3
+PRESS_RADIUS, FELT_POINTS = 0.007, 100
 PRESS_OVERRULES = 0.025  # how far from a press a mirror image is dropped
 NOISE_BLUR = 0.002  # for one view
 GUESS_WEIGHT = 0.15  # against one view
@@ -90,33 +90,43 @@ def _roof(cells: Array, size: Array, steepness: float) -> Array:
     roof, (i, j, _) = np.full(size[:2], -1e3, np.float32), np.rint(cells).astype(int).clip(0, size - 1).T
     np.maximum.at(roof, (i, j), cells[:, 2])
     roof = ndimage.grey_closing(roof, 5)
+    nearest = ndimage.distance_transform_edt(roof < -100, return_distances=False, return_indices=True)
+    roof = np.where(ndimage.binary_fill_holes(roof > -100), roof[tuple(nearest)], roof)  # hidden by what stands on it
     slope = -steepness * np.hypot(*np.mgrid[-2:3, -2:3])
     for _ in range(int(size[2] / steepness / 2) + 1):
         roof = ndimage.grey_dilation(roof, structure=slope)
     return ndimage.gaussian_filter(roof, 1)
 
 
-def _press(cells: Array, normals: Array, voxel: float, total: Array, weight: Array) -> None:
-    """Fuse the tangent plane at each touched point, which hollows what the guess has filled."""
-    reach = int(2 * PRESS_RADIUS / voxel) + 1
-    for cell, normal in zip(cells, normals, strict=True):
-        window = tuple(
-            slice(max(int(c) - reach, 0), min(int(c) + reach + 1, n)) for c, n in zip(cell, total.shape, strict=True)
-        )
-        offsets = [(axis - c) * voxel for axis, c in zip(np.ogrid[window], cell, strict=True)]
-        ahead = sum(offset * n for offset, n in zip(offsets, normal, strict=True))
-        squared = (
-            sum(offset**2 for offset in offsets) - 0.75 * np.maximum(ahead, 0) ** 2 + 3 * np.minimum(ahead, 0) ** 2
-        )
-        trust = PRESS_WEIGHT * np.exp(-squared / PRESS_RADIUS**2) * normal.any()
-        total[window] += trust * np.clip(ahead, -BAND, BAND)
-        weight[window] += trust
+@kernel
+def _blend_planes(points: Array, normals: Array, softness: float, out: Array) -> None:
+    """The distance in voxels to the points' tangent planes, weighted steeply towards the nearest."""
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            for k in range(out.shape[2]):
+                total = weight = np.float32(0)
+                for p in range(points.shape[1]):
+                    x, y, z = np.float32(i) - points[0, p], np.float32(j) - points[1, p], np.float32(k) - points[2, p]
+                    nearness = np.float32(1) / (x * x + y * y + z * z + np.float32(softness))
+                    trust = nearness * nearness * nearness
+                    total, weight = total + trust * (x * normals[0, p] + y * normals[1, p] + z * normals[2, p]), weight + trust
+                out[i, j, k] = total / weight
 
 
-def _as_distance(values: Array, voxel: float) -> Array:
-    """One piece without cavities, and a true distance away from its surface."""
+def _felt(cells: Array, normals: Array, touched: int, voxel: float, size: Array) -> Array:
+    """A smooth surface through the presses, which are the last points, and a like number of the seen ones."""
+    seen, felt = len(cells) - touched, np.empty(size, np.float32)
+    chosen = np.r_[0 : seen : seen // FELT_POINTS + 1, seen : len(cells) : touched // FELT_POINTS + 1]
+    chosen = chosen[normals[chosen].any(axis=1)]
+    columns = (np.ascontiguousarray(each[chosen].T, np.float32) for each in (cells, normals))
+    _blend_planes(*columns, (PRESS_RADIUS / voxel) ** 2, felt)
+    return felt * voxel
+
+
+def _as_distance(values: Array, evidence: Array, voxel: float) -> Array:
+    """The piece with the most evidence, without cavities, as a true distance away from its surface."""
     pieces, count = ndimage.label(values < 0)
-    inside = pieces == (np.bincount(pieces.ravel())[1:].argmax() + 1 if count else -1)
+    inside = pieces == (np.bincount(pieces.ravel(), evidence.ravel() + 1e-3)[1:].argmax() + 1 if count else -1)
     if not count:
         inside[np.unravel_index(values.argmin(), values.shape)] = True
     outside, _ = ndimage.label(~inside)
@@ -157,15 +167,16 @@ def build_hull(
     total, weight = ndimage.gaussian_filter(total, blur), ndimage.gaussian_filter(weight, blur)
     T_object_support, heights = invert(T_support_object), low[2] + voxel * np.arange(size[2])
     known, first_press = (apply(T_object_support, cloud.points) - low) / voxel, len(cloud.points) - touched
-    _press(known[first_press:], cloud.normals[first_press:] @ T_object_support[:3, :3].T, voxel, total, weight)
     hidden = guess + NOISE_SWELL
-    if cloud.has_depth and not all(view.observation.cut_off for view in views):
+    if cloud.normals[first_press:].any():
+        felt = _felt(known, cloud.normals @ T_object_support[:3, :3].T, touched, voxel, size)
+        hidden = np.maximum(felt, guess)
+    elif cloud.has_depth and not all(view.observation.cut_off for view in views):
         # The lower the cameras, the less of the top they have seen.
         steepness = STEEPNESS * np.tan(np.clip(cloud.elevation(), 0.1, 1.0))
-        above = (
-            np.arange(size[2]) - _roof(np.vstack([known, (corners - low) / voxel]), size, steepness)[..., None]
-        ) * voxel
+        above = (np.arange(size[2]) - _roof(np.vstack([known, (corners - low) / voxel]), size, steepness)[..., None]) * voxel
         hidden = np.maximum(hidden, above / np.hypot(1, steepness))
     fused = (total + GUESS_WEIGHT * hidden.clip(-band, band)) / (weight + GUESS_WEIGHT)
-    values = np.maximum(np.maximum(fused, guess - 0.5 * NOISE_SWELL), -heights)
-    return grid_field(_as_distance(values, voxel), np.array([low, low + voxel * (size - 1)])), T_world_object
+    # It is cut off under the floor, where the mesh is flattened later, or a base thinner than a voxel would vanish.
+    values = np.maximum(np.maximum(fused, guess - 0.5 * NOISE_SWELL), -heights - 2 * voxel)
+    return grid_field(_as_distance(values, weight, voxel), np.array([low, low + voxel * (size - 1)])), T_world_object

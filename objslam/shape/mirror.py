@@ -10,6 +10,7 @@ TRIAL_POINTS, TRIAL_VIEWS = 250, 4
 YAWS = np.radians(np.arange(-60, 61, 12))  # of a mirror, from facing the cameras
 DEPTHS = np.linspace(0.25, 1.1, 18)  # of its plane, as a share of the way through what was seen
 FILL_GAIN = 1.0
+OUTSIDE_SHARE = 0.15  # an image that no view can check is a little like one that a view refutes
 ONE_SIDED = 0.55  # the length of the cameras' mean direction; with less, they have seen all round
 ON_SURFACE, MAX_SEEN_THROUGH, SEEN_THROUGH_COST, DEPTH_COST = 0.002, 0.1, 5.0, 0.02
 
@@ -27,15 +28,16 @@ def _candidates(xy: Array, forward: Array) -> tuple[Array, Array]:
     return np.array([A for A, _ in maps]), np.array([b for _, b in maps])
 
 
-def _looked_at(cloud: Cloud, points: Array) -> tuple[Array, Array]:
-    """Which points some view has looked through, and which it has measured."""
-    empty, measured = np.zeros((2, *points.shape[:-1]), bool)
+def _looked_at(cloud: Cloud, points: Array) -> tuple[Array, Array, Array]:
+    """Which points some view has looked through, which it has measured, and which lie outside every view."""
+    empty, measured, inside = np.zeros((3, *points.shape[:-1]), bool)
     for observation, T_support_camera in cloud.views[:: -(-len(cloud.views) // TRIAL_VIEWS)]:
         local = apply(invert(T_support_camera), points)
         u, v, in_view = observation.camera.project(local)
         empty |= in_view & (observation.free_depth[v, u] > local[..., 2])
         measured |= in_view & (np.abs(observation.depth[v, u] - local[..., 2]) < ON_SURFACE)
-    return empty, measured
+        inside |= in_view
+    return empty, measured, ~inside
 
 
 def far_side(cloud: Cloud, points: Array) -> Array:
@@ -51,7 +53,8 @@ def far_side(cloud: Cloud, points: Array) -> Array:
         return np.concatenate([xy, np.broadcast_to(some[:, 2:], (*xy.shape[:2], 1))], axis=2)
 
     tried = images(points[:: len(points) // TRIAL_POINTS + 1], slice(None))
-    empty, measured = (flags.mean(axis=1) for flags in _looked_at(cloud, tried))
+    empty, measured, outside = (flags.mean(axis=1) for flags in _looked_at(cloud, tried))
+    empty += OUTSIDE_SHARE * outside
     agreement = (measured - SEEN_THROUGH_COST * empty).reshape(-1, len(DEPTHS)) - DEPTH_COST * DEPTHS
     placed = agreement.argmax(axis=1) + len(DEPTHS) * np.arange(len(agreement))
     # Of the symmetries that hold, the one that fills in most: a mirror seen edge-on is true but adds nothing.
@@ -59,4 +62,4 @@ def far_side(cloud: Cloud, points: Array) -> Array:
         placed[(FILL_GAIN * np.sqrt(measured) * (1 - measured) ** 3 - SEEN_THROUGH_COST * empty)[placed].argmax()]
     )
     (image,) = images(points, slice(best, best + 1))
-    return image[~np.logical_or(*_looked_at(cloud, image))] if empty[best] < MAX_SEEN_THROUGH else points[:0]
+    return image[~np.any(_looked_at(cloud, image), axis=0)] if empty[best] < MAX_SEEN_THROUGH else points[:0]

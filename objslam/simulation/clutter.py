@@ -14,6 +14,7 @@ from objslam.simulation.prints import SHEET, random_colour
 from objslam.simulation.things import make_thing
 
 KINDS = {"mug": 11, "cup": 4, "bowl": 12, "bottle": 13, "can": 14, "box": 22, "book": 7, "tray": 3, "fruit": 4, "tool": 5, "toy": 5}  # fmt: skip
+ARM_PARTS = ("housing", "cap", "link")
 CELL, GRID = 0.008, 200
 TABLE, BACKGROUND = 0, 1  # the owners of faces that are not objects; objects count from 2
 # Columns of a scene's vertex attributes.
@@ -26,6 +27,9 @@ class Model(NamedTuple):
     mesh: Mesh
     normals: Array
     samples: Array  # of the surface, for stacking
+
+
+Placed = tuple[Model, Array, Rotation, Array]  # with its scale, rotation and position
 
 
 class Clutter(NamedTuple):
@@ -53,6 +57,10 @@ class Catalogue:
     def __init__(self, rng: Generator, size: int) -> None:
         kinds = rng.choice(list(KINDS), size, p=np.array(list(KINDS.values())) / sum(KINDS.values()))
         self.cube, self.tube = _faceted(trimesh.creation.box()), _faceted(trimesh.creation.cylinder(0.5, 1, 24))
+        outline = [(0, -0.5), (0.4, -0.5), (0.47, -0.48), (0.5, -0.42), (0.5, 0.42), (0.47, 0.48), (0.4, 0.5), (0, 0.5)]
+        drum = trimesh.creation.revolve(outline, sections=20)
+        rounded = _model("other", "housing", Mesh(np.array(drum.vertices), np.array(drum.faces, np.int32)))
+        self.housing, self.cap, self.link = (rounded._replace(kind=kind) for kind in ARM_PARTS)
         self.models = [self._make(rng, str(kind)) for kind in kinds]
         self.boxes = [model for model in self.models if model.kind in ("box", "book")]
 
@@ -116,8 +124,7 @@ class _Pile:
         np.maximum.at(self.heights, self.cells(points), points[:, 2])
 
 
-def _objects(rng: Generator, catalogue: Catalogue) -> list[tuple[Model, Array, Rotation, Array]]:
-    """Each object's model, scale, rotation and position."""
+def _objects(rng: Generator, catalogue: Catalogue) -> list[Placed]:
     style = rng.choice(["apart", "touching", "heap"], p=[0.3, 0.25, 0.45])
     count, boxy = (
         int(rng.choice([rng.integers(1, 5), rng.integers(3, 11), rng.integers(7, 17)], p=[0.2, 0.4, 0.4])),
@@ -153,10 +160,8 @@ def _objects(rng: Generator, catalogue: Catalogue) -> list[tuple[Model, Array, R
     return placed
 
 
-def _surroundings(
-    rng: Generator, catalogue: Catalogue, low: Array, high: Array
-) -> list[tuple[Model, Array, Rotation, Array]]:
-    """The table around the objects, then a floor, walls, furniture and a robot."""
+def _surroundings(rng: Generator, catalogue: Catalogue, low: Array, high: Array) -> list[Placed]:
+    """The table around the objects, then a floor, walls and furniture."""
     level, cube, tube = Rotation.identity(), catalogue.cube, catalogue.tube
     low, high = low - 0.9 * rng.random(2) ** 2 - 0.01, high + 0.9 * rng.random(2) ** 2 + 0.01
     middle, size, floor = (low + high) / 2, high - low, -rng.uniform(0.25, 0.9)
@@ -181,21 +186,53 @@ def _surroundings(
                 np.append(position, z),
             )
         )
-    if rng.random() < 0.3:
-        joint, width = np.append(np.where(rng.random(2) < 0.5, low, high), 0), rng.uniform(0.08, 0.15)
-        for link, length in enumerate((0.17, 0.14, 0.45, 0.13, 0.4)):
-            direction = np.array([*rng.normal(0, 0.5 * (link > 0), 2), 0.15 if link % 2 else 1])
-            direction /= np.linalg.norm(direction)
-            turn = Rotation.align_vectors(direction, [0, 0, 1])[0]
-            parts.append((tube, np.array([width, width, length + width / 2]), turn, joint + direction * length / 2))
-            joint, width = joint + direction * length, width * rng.uniform(0.8, 1.05)
+    return parts
+
+
+def _arm(rng: Generator, catalogue: Catalogue, base: Array) -> list[Placed]:
+    """A robot on the table: a flange, then links joined by pairs of drums, some of them capped."""
+    width, heading, up = rng.uniform(0.085, 0.15), rng.uniform(0, 6.3), np.array([0.0, 0.0, 1.0])
+    ahead, side = np.array([np.cos(heading), np.sin(heading), 0]), np.array([-np.sin(heading), np.cos(heading), 0])
+    parts, offset = list[Placed](), rng.random() < 0.7
+
+    def drum(model: Model, start: Array, direction: Array, length: float, diameter: float) -> Array:
+        turn = Rotation.align_vectors(direction, up)[0]
+        parts.append((model, np.array([diameter, diameter, length]), turn, start + direction * length / 2))
+        return start + direction * length
+
+    def housing(centre: Array, direction: Array, reach: float) -> None:
+        end = drum(catalogue.housing, centre - direction * reach, direction, reach + 0.55 * width, width)
+        if rng.random() < 0.8:
+            drum(catalogue.cap, end - direction * 0.015, direction, rng.uniform(0.025, 0.045), 0.97 * width)
+
+    drum(catalogue.link, base, up, rng.uniform(0.008, 0.03), width * rng.uniform(1.15, 1.5))
+    joint, pitch = base + up * rng.uniform(0.08, 0.2), rng.uniform(-0.6, 1.1)
+    housing(joint, up, joint[2])
+    for length in rng.uniform(0.35, 0.5, 2):
+        joint, side = joint + side * 1.1 * width * offset, -side
+        housing(joint, -side, 0.5 * width * (1 + offset))
+        direction = np.cos(pitch) * up + np.sin(pitch) * ahead
+        drum(catalogue.housing, joint, direction, 0.9 * width, 0.95 * width)
+        joint = drum(catalogue.link, joint, direction, length, width * rng.uniform(0.65, 0.9))
+        housing(joint, -side, 0.5 * width)
+        pitch, width = min(pitch + rng.uniform(0.3, 1.4), 1.8), width * rng.uniform(0.75, 1)
     return parts
 
 
 def make_clutter(rng: Generator, catalogue: Catalogue) -> Clutter:
     objects = _objects(rng, catalogue)
     extents = np.vstack([turn.apply(model.samples[::20] * scale) + at for model, scale, turn, at in objects])[:, :2]
-    surroundings = _surroundings(rng, catalogue, extents.min(axis=0), extents.max(axis=0))
+    low, high, interest = extents.min(axis=0), extents.max(axis=0), []
+    if rng.random() < 0.4:
+        heading = rng.uniform(0, 6.3)
+        outwards = np.array([np.cos(heading), np.sin(heading)])
+        reach = ((extents - (low + high) / 2) @ outwards).max() + rng.uniform(0.12, 0.3)
+        base = np.append((low + high) / 2 + reach * outwards, 0)
+        low, high, interest = np.minimum(low, base[:2] - 0.1), np.maximum(high, base[:2] + 0.1), [np.append(base[:2], 0.08)]
+    surroundings = _surroundings(rng, catalogue, low, high) + (_arm(rng, catalogue, base) if interest else [])
+    livery = {
+        kind: random_colour(rng) if rng.random() < 0.35 else np.full(3, rng.uniform(30, 240)) for kind in ARM_PARTS
+    }
     meshes, attributes = [], []
     for index, (model, scale, turn, position) in enumerate(surroundings + objects):
         vertices, is_object = model.mesh.vertices * scale, index >= len(surroundings)
@@ -203,9 +240,13 @@ def make_clutter(rng: Generator, catalogue: Catalogue) -> Clutter:
         printed = rng.uniform(0.5, 1) if rng.random() < (0.78 if packaged else 0.3 if is_object else 0.65) else 0.03
         sheets = (0, 1) if is_object or rng.random() < 0.12 else (2,)
         attributes.append(_paint(rng, vertices, model.normals, printed * (1 if is_object else 0.7), sheets))
+        if model.kind in livery:
+            attributes[-1][:, TINT], attributes[-1][:, PRINT] = livery[model.kind], rng.random() ** 6
         attributes[-1][:, NORMAL] = model.normals @ turn.as_matrix().T
         meshes.append(Mesh(vertices @ turn.as_matrix().T + position, model.mesh.faces))
     mesh, part = merge(meshes)
     owner = np.where(part == 0, TABLE, np.maximum(part - len(surroundings) + 2, BACKGROUND))
-    centres = np.array([each.vertices.mean(axis=0) for each in meshes[len(surroundings) :]])
+    centres = np.array(
+        [each.vertices.mean(axis=0) for each in meshes[len(surroundings) :]] + interest * (1 + len(objects) // 3)
+    )
     return Clutter(mesh, owner, np.vstack(attributes), [model.category for model, *_ in objects], centres)

@@ -12,7 +12,7 @@ from objslam.config import Config
 from objslam.errors import CorruptFrameError, InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
-from objslam.model.frame import Frame, Masks
+from objslam.model.frame import Frame, Masks, Timing
 from objslam.sources.images import read_colour, read_depth, read_masks
 from objslam.sources.tables import PoseLog
 
@@ -26,6 +26,7 @@ class FrameFiles(NamedTuple):
     colour: Path
     depth: Path | None  # None where the recorder dropped it
     masks: Path | None = None
+    timing: Timing = Timing()
 
 
 class Listing(NamedTuple):
@@ -97,7 +98,8 @@ class Recording:
                     f"{path}: is {image.shape[1]}x{image.shape[0]}, but the first depth image is {size[1]}x{size[0]};"
                     " save colour, depth and masks aligned, at one size"
                 )
-        return Frame(files.time, colour, depth, self.camera, masks, self.poses.at(files.time) if self.poses else None)
+        pose = self.poses.at(files.time) if self.poses else None
+        return Frame(files.time, colour, depth, self.camera, masks, pose, files.timing)
 
     def _probe(self) -> list[tuple[Path, Array]]:
         """A few readable depth images from across the recording."""

@@ -7,11 +7,13 @@ import numpy as np
 
 from objslam.errors import InputError
 from objslam.geometry.camera import Camera
+from objslam.model.frame import Timing
 from objslam.sources.recording import FrameFiles, Listing
 from objslam.sources.tables import read_lines
 
 DEPTH_UNIT = 1 / 5000
 MAX_PAIRING_GAP = 0.035  # one frame period, so that a dropped depth image does not cost a colour image
+READOUTS = 0.03, 0.026  # of the rolling shutters of these sensors: depth, then colour
 CAMERAS = {
     "1": Camera(517.3, 516.5, 318.6, 255.3, 640, 480),
     "2": Camera(520.9, 521.0, 325.1, 249.7, 640, 480),
@@ -35,9 +37,12 @@ def _read_list(path: Path) -> list[tuple[float, Path]]:
 
 def list_tum(path: Path) -> Listing:
     colours, depths = _read_list(path / "rgb.txt"), _read_list(path / "depth.txt")
+    name = re.search(r"(?:freiburg|\bfr)([123])", path.resolve().name)
     depth_times, frames = np.array([time for time, _ in depths]), []
     for time, colour in colours:
         depth_time, depth = depths[int(np.abs(depth_times - time).argmin())]
-        frames.append(FrameFiles(time, colour, depth if abs(depth_time - time) <= MAX_PAIRING_GAP else None))
-    name = re.search(r"(?:freiburg|\bfr)([123])", path.resolve().name)
+        timing = Timing(depth_time - time, *(READOUTS if name else (0.0, 0.0)))
+        frames.append(
+            FrameFiles(time, colour, depth if abs(depth_time - time) <= MAX_PAIRING_GAP else None, None, timing)
+        )
     return Listing(frames, DEPTH_UNIT, CAMERAS[name[1]].matrix if name else None)

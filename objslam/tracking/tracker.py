@@ -19,6 +19,7 @@ GUESS_SIGMA, GIVEN_SIGMA = 0.05, 0.005
 MAX_DISAGREEMENT = 0.05  # between a given pose and an alignment, in radians of view
 EXTRA_LINKS, MAX_LINK_MOTION = 3, 0.6
 RECOVERY_KEYFRAMES = 3
+INERTIA = 0.4  # the share of the old velocity that each frame keeps
 WEAK = np.eye(6) / GUESS_SIGMA**2
 
 
@@ -45,7 +46,7 @@ class Tracker:
         self.T_world_keyframes = np.empty((0, 4, 4))
         self._last: Track | None = None
         self._T_last_given: Array | None = None
-        self._velocity = np.zeros(6)
+        self.velocity = np.zeros(6)
 
     def adopt(self, snapshot: Snapshot) -> None:
         """Take the mapper's poses. Keyframes that it has yet to see move with the last one that it has."""
@@ -79,7 +80,7 @@ class Tracker:
             return self._accept(frame, self._add_keyframe(frame, pyramid, T_start, ()))
         located = self._locate(frame, pyramid, self._last)
         if located is None:
-            self._velocity = np.zeros(6)
+            self.velocity = np.zeros(6)
             return None, None
         track, link, overlap = located
         T_world_camera = self.pose(track)
@@ -93,21 +94,24 @@ class Tracker:
 
     def _accept(self, frame: Frame, result: tuple[Track, Keyframe | None]) -> tuple[Track, Keyframe | None]:
         if self._last is not None and frame.time > self._last.time:
-            self._velocity = log(invert(self.pose(self._last)) @ self.pose(result[0])) / (frame.time - self._last.time)
+            latest = log(invert(self.pose(self._last)) @ self.pose(result[0])) / (frame.time - self._last.time)
+            self.velocity = latest + INERTIA * self.velocity.any() * (self.velocity - latest)
         self._last, self._T_last_given = result[0], frame.T_world_camera
         return result
 
     def _locate(self, frame: Frame, pyramid: list[Array], last: Track) -> tuple[Track, Link, float] | None:
         given = frame.T_world_camera
         if given is None:
-            T_guess = self.pose(last) @ exp(self._velocity * min(frame.time - last.time, 0.1))
+            T_guess = self.pose(last) @ exp(self.velocity * min(frame.time - last.time, 0.1))
         else:
             T_guess = given if self._T_last_given is None else self.pose(last) @ invert(self._T_last_given) @ given
         T_guess = orthonormalised(T_guess)
         link, overlap = (None, 1.0) if self.config.objects_only else self._background(frame, pyramid, T_guess, last)
         if link is not None:
             T = self.T_world_keyframes[link.other] @ link.T_other_camera
-            seen = sample_objects(self.snapshot, frame, T, 150)
+            # A hull is made of the depth that the background has used already.
+            coded = tuple(item for item in self.snapshot.objects if item.code is not None)
+            seen = sample_objects(replace(self.snapshot, objects=coded), frame, T, 150)
             T, _ = align_to_objects(self.snapshot, seen, T, link.information, self.config.depth_noise, (0.002,))
             return Track(frame.time, link.other, invert(self.T_world_keyframes[link.other]) @ T), link, overlap
 

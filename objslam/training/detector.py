@@ -1,5 +1,6 @@
 """Train the Mask R-CNN: on the simulator from ImageNet weights, or on a user's frames from the shipped ones."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -9,16 +10,20 @@ from numpy.random import Generator
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from objslam.config import Config
 from objslam.detection.features import features
+from objslam.detection.maskrcnn import load_network
 from objslam.detection.network import CATEGORIES, SlimMaskRCNN
 from objslam.geometry.arrays import Array
 from objslam.model.frame import Frame
 from objslam.simulation.clutter_views import ClutterViews
+from objslam.training.labelled import read_labelled
 from objslam.training.loop import train
 
 IMAGENET = "timm/resnet18.a1_in1k"
 BATCH = 4
 MIN_PIXELS = 35
+View = tuple[Frame, Array | None]  # with the support
 Example = tuple[Array, dict[str, Tensor]]
 
 
@@ -64,15 +69,31 @@ def save_detector(model: SlimMaskRCNN, out: Path) -> None:
     save_file({name: (x.half() if x.dim() > 1 else x).cpu().contiguous() for name, x in tensors}, out)
 
 
+def _fit(model: SlimMaskRCNN, draw: Callable[[Generator], list[View]], steps: int, rate: float, out: Path) -> None:
+    def batch_at(seed: int) -> tuple[Tensor, list[dict[str, Tensor]]]:
+        rng = np.random.default_rng([1, seed])
+        return collate([example(rng, *view) for view in draw(rng)])
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    train(model, batch_at, steps, rate, out.with_suffix(".checkpoint"), max_gradient=5)
+    save_detector(model, out)
+
+
 def train_detector(out: Path, steps: int, models: int = 900) -> None:
     torch.manual_seed(0)
     model, views = SlimMaskRCNN(), ClutterViews(seed=0, models=models)
     start_from_imagenet(model)
+    _fit(model, lambda rng: [*views.draw(rng, BATCH)], steps, 1e-3, out)
 
-    def batch_at(seed: int) -> tuple[Tensor, list[dict[str, Tensor]]]:
-        rng = np.random.default_rng([1, seed])
-        return collate([example(rng, *view) for view in views.draw(rng, BATCH)])
 
-    out.parent.mkdir(parents=True, exist_ok=True)
-    train(model, batch_at, steps, 1e-3, out.with_suffix(".checkpoint"), max_gradient=5)
-    save_detector(model, out)
+def fine_tune_detector(out: Path, steps: int, data: Path, config: Config, models: int = 200) -> tuple[int, int]:
+    """Half of each batch is simulated, so that little is forgotten. Returns the frames, and how many had depth."""
+    torch.manual_seed(0)
+    labelled, model = read_labelled(data, config), load_network(config.detector_weights)
+    views = ClutterViews(seed=1, models=models)
+
+    def draw(rng: Generator) -> list[View]:
+        return [*views.draw(rng, BATCH // 2), *(labelled[i] for i in rng.integers(len(labelled), size=BATCH // 2))]
+
+    _fit(model, draw, steps, 2e-4, out)
+    return len(labelled), sum(bool(frame.depth.any()) for frame, _ in labelled)

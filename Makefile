@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+APT := $(shell [ "$$(id -u)" = 0 ] || echo sudo) apt-get
+
+.PHONY: setup demo test lint benchmark-setup
+
+setup: .venv/installed
+
+demo: setup
+	$(BIN)/objslam demo
+
+test: setup
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Open3D is only the benchmarks' peer.
+benchmark-setup: setup
+	$(BIN)/pip install --editable ".[benchmarks]"
+	$(BIN)/python -c "import open3d" || ($(APT) update && $(APT) install -y libgl1 libegl1 libgomp1 libusb-1.0-0)
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -c "import ensurepip" || ($(APT) update && $(APT) install -y python3-venv)
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable ".[dev]"
+	touch $@

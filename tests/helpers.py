@@ -1,0 +1,61 @@
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from objslam import Config, Masks, Slam
+from objslam.evaluation.scan import score_scan
+from objslam.simulation.scene import SceneSpec
+from objslam.simulation.simulator import Simulator
+
+MM = 0.001
+
+
+@cache
+def views(*objects, count=1, seed=1, pose_noise=0.0, distance=0.55):
+    """A simulator and its widely spaced, posed frames."""
+    sweep = min(120 * (count - 1), 300)
+    spec = SceneSpec(
+        seed=seed,
+        objects=objects,
+        frames=count,
+        sweep_degrees=sweep,
+        distance=distance,
+        miss_rate=0,
+        pose_noise=pose_noise,
+    )
+    simulator = Simulator(spec)
+    return simulator, list(simulator)
+
+
+def mapped(frames, contacts=(), **settings):
+    with Slam(Config(mapper_process=False, **settings)) as slam:
+        for frame in frames:
+            slam.process(frame)
+        for contact in contacts:
+            slam.add_contact(contact)
+        return slam.finish()
+
+
+def scored(simulator, result):
+    return score_scan(simulator, result.times, result.poses, [item.world_mesh for item in result.map.objects])
+
+
+def categories(simulator, result):
+    """What each true object was mapped as, in the scene's order."""
+    matches = scored(simulator, result).matches
+    return [result.map.objects[matches[i]].category if i in matches else None for i in range(len(simulator.objects))]
+
+
+def renamed(frames, names):
+    """The frames with each category replaced through `names`; None takes it away."""
+    return [
+        replace(f, masks=Masks(f.masks.labels, {k: names[v] for k, v in f.masks.categories.items() if names[v]}))
+        for f in frames
+    ]
+
+
+def best_iou(truth, labels):
+    return max(
+        ((truth & (labels == i)).sum() / (truth | (labels == i)).sum() for i in np.unique(labels) if i), default=0
+    )

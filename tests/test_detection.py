@@ -1,0 +1,154 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import MM, best_iou, categories, mapped, scored, views
+from typer.testing import CliRunner
+
+from objslam import Config, InputError, Masks
+from objslam.cli.main import app
+from objslam.detection.detectors import make_detector
+from objslam.detection.maskrcnn import quarter_turns, upright
+from objslam.detection.snapping import pasted, snap
+from objslam.detection.support import support_of
+from objslam.geometry.planes import heights
+from objslam.sources.images import read_masks
+
+FOUR = ("mug", "bowl", "bottle", "can")
+
+
+def detected(frame, **settings):
+    return make_detector(Config(**settings))(frame, support_of(frame))
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_the_shipped_network_finds_objects_at_any_roll(turns):
+    frame = upright(views(*FOUR, count=6, pose_noise=2 * MM)[1][1], None, turns)[0]
+    masks = detected(frame, detector="maskrcnn")
+    assert min(best_iou(frame.masks.labels == label, masks.labels) for label in frame.masks.categories) > 0.8
+    assert len(np.unique(masks.labels)) == 5
+    turned, support = upright(frame, support := support_of(frame), quarter_turns(support))
+    assert support[1] < -0.5 and np.median(np.abs(heights(support, turned.camera.points(turned.depth)))) < 3 * MM
+
+
+def test_an_object_without_depth_is_found():
+    frame = views("dark mug", "can")[1][0]
+    masks = detected(frame, detector="maskrcnn")
+    assert min(best_iou(frame.masks.labels == label, masks.labels) for label in frame.masks.categories) > 0.7
+
+
+def test_frames_without_masks_are_mapped_with_it():
+    simulator, frames = views(*FOUR, count=6, pose_noise=2 * MM)
+    result = mapped([replace(frame, masks=None) for frame in frames])
+    score = scored(simulator, result)
+    assert categories(simulator, result) == list(FOUR) and not score.spurious and score.median("chamfer") < 1.2 * MM
+
+
+def test_a_coarse_mask_snaps_to_the_depth_edge():
+    depth, truth = np.full((480, 640), 0.8, np.float32), np.zeros((480, 640), bool)
+    truth[200:260, 300:360] = True
+    depth[truth] = 0.7
+    soft = np.pad(np.ones((10, 10), np.float32), 2, "linear_ramp")
+    instance = pasted(soft, np.array([294.0, 194, 368, 268]), depth.shape, None)
+    plain = snap([instance], np.zeros_like(depth)).labels
+    assert best_iou(truth, snap([instance], depth).labels) > max(0.95, best_iou(truth, plain) + 0.02)
+
+
+def test_a_filled_handle_is_opened_and_a_bowls_floor_is_kept():
+    from scipy.ndimage import binary_fill_holes
+
+    _, frames = views("mug", "bowl", count=8, distance=0.45)
+    opened = 0
+    for frame in frames:
+        label_of = {name: label for label, name in frame.masks.categories.items()}
+        mug, bowl = (frame.masks.labels == label_of[name] for name in ("mug", "bowl"))
+        hole = binary_fill_holes(mug) & (frame.masks.labels == 0)
+        masks = detected(replace(frame, masks=Masks((mug | hole) + 2 * bowl)))
+        assert (masks.labels[bowl] == 2).mean() > 0.99
+        opened += (masks.labels[hole] == 0).sum()
+    assert opened > 200
+
+
+def test_the_command_writes_masks_and_overlays(posed, source, tmp_path):
+    out = tmp_path / "masks"
+    assert CliRunner().invoke(app, ["detect", str(source), "--out", str(out)]).exit_code == 0
+    masks = read_masks(out / "000001.png")
+    assert sorted(masks.categories.values()) == ["mug", "other"] and (out / "overlay/000001.jpg").stat().st_size
+    assert best_iou(posed[1][1].masks.labels == 1, masks.labels) > 0.8
+    for target, flags, cause in ((out, [], "not empty"), (source / "depth", ["--overwrite"], "own images")):
+        error = CliRunner().invoke(app, ["detect", str(source), "--out", str(target), *flags]).exception
+        assert isinstance(error, InputError) and cause in str(error)
+
+
+def sure_of_one_class(scores, boxes, masks, index):
+    """Set the last layers of an untrained Mask R-CNN so that every proposal is a full mask of one class."""
+    with torch.no_grad():
+        for layer in (scores, boxes, masks):
+            layer.weight.zero_()
+            layer.bias.zero_()
+        scores.bias[index], masks.bias[:] = 20, 20
+
+
+def small(frame):
+    return replace(
+        frame,
+        colour=frame.colour[::2, ::2].copy(),
+        depth=frame.depth[::2, ::2].copy(),
+        camera=frame.camera.subsampled(2),
+        masks=None,
+    )
+
+
+def test_torchvisions_network_is_read_from_a_file_and_cups_are_mugs(posed, tmp_path):
+    from torchvision.models.detection import maskrcnn_resnet50_fpn
+
+    torch.manual_seed(0)
+    network = maskrcnn_resnet50_fpn(weights_backbone=None)
+    heads = network.roi_heads
+    sure_of_one_class(
+        heads.box_predictor.cls_score, heads.box_predictor.bbox_pred, heads.mask_predictor.mask_fcn_logits, 47
+    )
+    with torch.no_grad():
+        network.rpn.head.bbox_pred.weight.zero_()
+    torch.save({name: value.half() for name, value in network.state_dict().items()}, tmp_path / "coco.pth")
+    frame, settings = small(posed[1][0]), {"detector": "torchvision", "detector_weights": tmp_path / "coco.pth"}
+    assert set(detected(frame, **settings).categories.values()) == {"mug"}
+    # With its one class ignored, what is left is the depth segments that fill in.
+    masks = detected(frame, **settings, detector_classes={"Cup": "ignore"})
+    assert not masks.categories and best_iou(posed[1][0].masks.labels[::2, ::2] == 1, masks.labels) > 0.6
+
+
+@pytest.mark.parametrize("own_config", [False, True])
+def test_detectron2s_network_is_read_with_a_zoo_name_or_a_config(own_config, posed, tmp_path):
+    pytest.importorskip("detectron2")
+    from detectron2 import model_zoo
+    from detectron2.modeling import build_model
+
+    torch.manual_seed(0)
+    settings, options = model_zoo.get_config(Config().detector_config), {}
+    settings.MODEL.DEVICE = "cpu"
+    if own_config:
+        settings.merge_from_list(["MODEL.ROI_HEADS.NUM_CLASSES", 2, "INPUT.MIN_SIZE_TEST", 240])
+        (tmp_path / "own.yaml").write_text(settings.dump())
+        options = {"detector_config": str(tmp_path / "own.yaml"), "detector_classes": {"1": "can"}}
+    network = build_model(settings)
+    heads = network.roi_heads
+    sure_of_one_class(
+        heads.box_predictor.cls_score, heads.box_predictor.bbox_pred, heads.mask_head.predictor, 1 if own_config else 41
+    )
+    with torch.no_grad():
+        network.proposal_generator.rpn_head.anchor_deltas.weight.zero_()
+    torch.save({"model": network.state_dict()}, tmp_path / "model.pth")
+    masks = detected(small(posed[1][0]), detector="detectron2", detector_weights=tmp_path / "model.pth", **options)
+    assert set(masks.categories.values()) == {"can" if own_config else "mug"}
+
+
+@pytest.mark.parametrize("detector", ["maskrcnn", "torchvision", "detectron2"])
+def test_a_file_that_is_not_a_checkpoint_is_named(detector, tmp_path):
+    if detector == "detectron2":
+        pytest.importorskip("detectron2")
+    (tmp_path / "weights.pth").write_text(json.dumps({"not": "weights"}))
+    with pytest.raises(InputError, match=r"weights\.pth"):
+        make_detector(Config(detector=detector, detector_weights=tmp_path / "weights.pth"))

@@ -1,0 +1,34 @@
+"""On other people's recordings. They run when OBJSLAM_TEST_DATA names a folder laid out as in datasets/README.md."""
+
+import numpy as np
+import pytest
+from helpers import MM, best_iou, mapped
+
+from objslam import open_recording
+from objslam.evaluation.shapes import is_whole
+from objslam.evaluation.trajectory import trajectory_error
+from objslam.geometry.transforms import apply
+from objslam.sources.tables import read_poses
+
+
+@pytest.mark.parametrize(("name", "limit"), [("xyz", 12 * MM), ("rpy", 30 * MM)])
+def test_handheld_video_is_tracked(name, limit, real):
+    path = real / f"rgbd_dataset_freiburg1_{name}"
+    result, truth = mapped(open_recording(path)), read_poses(path / "groundtruth.txt")
+    error = trajectory_error(result.times, result.poses, truth.times, np.array(truth.poses), same_frame=False)
+    assert not result.lost and error.ate < limit and error.rotation < np.radians(4)
+
+
+@pytest.mark.parametrize("detector", ["masks", "maskrcnn"])
+@pytest.mark.parametrize(
+    ("name", "category"),
+    [("blue_mug", "mug"), ("red_mug", "mug"), ("green_bowl", "bowl"), ("white_bowl", "bowl"), ("mustard", "bottle")],
+)
+def test_one_real_frame_gives_a_whole_upright_object(name, category, detector, real):
+    (frame,) = open_recording(real / "single_objects" / name)
+    result, truth = mapped([frame], detector=detector), frame.masks.labels > 0
+    labels = result.keyframes[0].masks.labels
+    item = max(result.map.objects, key=lambda item: best_iou(truth, labels == item.id))
+    points = apply(result.poses[0], frame.camera.points(frame.depth)[truth & (frame.depth > 0)])
+    assert item.category == category and is_whole(item.mesh) and item.T_world_object[2, 2] > 0.99
+    assert np.median(np.abs(item.distance(points))) < 2 * MM and (item.handle == "seen") == (category == "mug")

@@ -1,0 +1,106 @@
+import json
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from helpers import best_iou
+from pycocotools import mask as rle
+
+from objslam import Config, InputError
+from objslam.detection.maskrcnn import load_network, shrunk
+from objslam.evaluation.shapes import is_whole
+from objslam.geometry.meshing import mesh_field
+from objslam.shape.prior import ShapePrior
+from objslam.training.detector import collate, example, fine_tune_detector
+from objslam.training.labelled import read_labelled
+from objslam.training.loop import train
+from objslam.training.shape_prior import train_shape_prior
+
+
+def test_a_short_training_gives_a_usable_prior(tmp_path):
+    errors = train_shape_prior(tmp_path / "prior.safetensors", shapes=150, steps=300, hidden=16)
+    assert max(errors.values()) < 2.5
+    prior = ShapePrior(tmp_path / "prior.safetensors")
+    assert is_whole(mesh_field(prior.field("mug", prior.gaussian("mug")[0], True)))
+
+
+def test_an_interrupted_training_ends_where_an_unbroken_one_does(tmp_path):
+    class Line(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.slope = torch.nn.Parameter(torch.zeros(1))
+
+        def forward(self, target):
+            return ((self.slope - target) ** 2).sum()
+
+    def trained(stop_at=None):
+        model, seen = Line(), []
+
+        def batch_at(step):
+            if step == stop_at:
+                raise KeyboardInterrupt
+            seen.append(step)
+            return (torch.tensor(float(step % 7)),)
+
+        train(model, batch_at, 80, 0.1, tmp_path / "line.checkpoint", max_gradient=10)
+        return model.slope.item(), seen[0]
+
+    unbroken, _ = trained()
+    with pytest.raises(KeyboardInterrupt):
+        trained(stop_at=41)
+    assert trained() == (pytest.approx(unbroken), 40)
+
+
+@pytest.fixture
+def labels(posed, source):
+    """The first frame's mug as a polygon named "Cup", and its box as run lengths named "Tin"."""
+    masks = posed[1][0].masks
+    mug, box = (
+        (masks.labels == label).astype(np.uint8) for label in sorted(masks.categories, key=masks.categories.get)
+    )
+    outline = max(cv2.findContours(mug, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], key=len)
+    runs = rle.encode(np.asfortranarray(box))
+    shapes = [[outline.ravel().tolist()], runs | {"counts": runs["counts"].decode()}]
+    document = {
+        "images": [{"id": 7, "file_name": "000000.png", "width": 640, "height": 480}],
+        "categories": [{"id": 0, "name": "Cup"}, {"id": 1, "name": "Tin"}],
+        "annotations": [{"image_id": 7, "category_id": i, "segmentation": each} for i, each in enumerate(shapes)],
+    }
+    (source / "labels.json").write_text(json.dumps(document))
+    return source / "labels.json"
+
+
+def test_coco_labels_are_read_with_their_depth(posed, labels):
+    ((frame, support),) = read_labelled(labels, Config(detector_classes={"tin": "can"}))
+    assert sorted(frame.masks.categories.values()) == ["can", "mug"] and frame.depth.any() and support is not None
+    truth = shrunk(posed[1][0]).masks
+    assert min(best_iou(truth.labels == label, frame.masks.labels) for label in truth.categories) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("segmentation", "bbox", "boxes"),
+        ("000000.png", "gone.png", "missing"),
+        ("640,", "320,", "320x480"),
+        ("{", "", "read"),
+    ],
+)
+def test_bad_coco_labels_name_the_cause(old, new, cause, labels):
+    labels.write_text(labels.read_text().replace(old, new))
+    with pytest.raises(InputError, match=cause):
+        read_labelled(labels, Config())
+
+
+def test_fine_tuning_learns_the_users_frames(labels, tmp_path):
+    config, out = Config(detector_classes={"tin": "can"}), tmp_path / "tuned.safetensors"
+    assert fine_tune_detector(out, 12, labels, config, models=8) == (1, 1)
+    batch = collate([example(np.random.default_rng(seed), *read_labelled(labels, config)[0]) for seed in range(2)])
+
+    def loss(path):
+        torch.manual_seed(0)
+        with torch.no_grad():
+            return load_network(path)(*batch).item()
+
+    assert loss(out) < 0.9 * loss(None)
