@@ -20,21 +20,21 @@ class Config(BaseModel):
     detector_weights: Path | None = None
     detector_config: str = "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_3x.yaml"
     detector_classes: dict[str, str] = COCO_CLASSES
-    detector_score: float = Field(0.6, gt=0, lt=1)
-    detection_interval: float = Field(1.0, gt=0)
+    detector_score: float = Field(default=0.6, gt=0, lt=1)
+    detection_interval: float = Field(default=1.0, gt=0)
     objects_only: bool = False
     code_only: bool = False
     shape_prior: Path | None = None
 
-    depth_noise: float = Field(0.005, gt=0)
-    max_depth: float = Field(4.0, gt=0)
-    max_object_range: float = Field(1.5, gt=0)
-    pose_sigma_position: float = Field(0.0012, gt=0)
-    pose_sigma_rotation: float = Field(0.003, gt=0)
+    depth_noise: float = Field(default=0.005, gt=0)
+    max_depth: float = Field(default=4.0, gt=0)
+    max_object_range: float = Field(default=1.5, gt=0)
+    pose_sigma_position: float = Field(default=0.0012, gt=0)
+    pose_sigma_rotation: float = Field(default=0.003, gt=0)
 
-    keyframe_motion: float = Field(0.15, gt=0)
-    window: int = Field(3, ge=1)
-    mapper_delay: int = Field(45, ge=0)
+    keyframe_motion: float = Field(default=0.15, gt=0)
+    window: int = Field(default=3, ge=1)
+    mapper_delay: int = Field(default=45, ge=0)
     mapper_process: bool = True
 
     variance_weighting: bool = True

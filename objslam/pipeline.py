@@ -65,7 +65,7 @@ def run(
                 f"{recording.path}: has no poses, so touches have no frame to be in; give --poses, or map first and"
                 " use `objslam touch add`"
             )
-    check_folder(out, overwrite, recording and recording.path)
+    check_folder(out, overwrite, recording.path if recording else None)
     progress("Loading kernels (the first run compiles them)", 0)
     with Slam(config) as slam, _deferred_interrupt() as interrupt:
         start, count = time.perf_counter(), 0

@@ -37,7 +37,7 @@ def detect_recording(recording: Recording, out: Path, config: Config, overwrite:
             start, frame = time.perf_counter(), replace(frame, depth=cleaned(frame.depth, config.max_depth))
             masks = detect(frame, support_of(frame))
             seconds.append(time.perf_counter() - start)
-            found += np.count_nonzero(np.unique(masks.labels))
+            found += int(np.count_nonzero(np.unique(masks.labels)))
             write_masks(out / f"{files.colour.stem}.png", masks)
             write_image(out / "overlay" / f"{files.colour.stem}.jpg", overlay(frame.colour, masks))
     if not seconds:

@@ -50,7 +50,8 @@ def pasted(mask: Array, box: Array, size: tuple[int, ...], category: str | None)
 
 def snap(instances: list[Instance], depth: Array) -> Masks:
     """The instances come surest first. One that mostly repeats surer ones is dropped."""
-    labels, best, categories = np.zeros(depth.shape, np.uint8), np.full(depth.shape, 0.5, np.float32), {}
+    labels, best = np.zeros(depth.shape, np.uint8), np.full(depth.shape, 0.5, np.float32)
+    categories: dict[int, str] = {}
     for label, (probability, window, category) in enumerate(instances[:255], 1):
         near = np.ascontiguousarray(depth[window])
         probability = _guided(np.ascontiguousarray(probability), near, max(1, round(depth.shape[1] / 400)))

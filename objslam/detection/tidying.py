@@ -27,7 +27,7 @@ def _in_range(frame: Frame, v: Array, u: Array, support: Array | None, reach: fl
 
 
 def _holes(mask: Array, depth: Array, height: Array, margin: Array) -> Array:
-    """Where the support shows through a handle. A bowl's floor is as low, but its walls rise gradually, all round it."""
+    """Where the support shows through a handle. A bowl's floor is as low, but walls rise gradually round it."""
     low = mask & (depth > 0) & (height < margin)
     count, pieces, boxes, _ = cv2.connectedComponentsWithStats(low.view(np.uint8))
     holes, middle = np.zeros_like(mask), np.array(mask.shape[::-1]) / 2
@@ -61,7 +61,7 @@ def tidied(masks: Masks, frame: Frame, support: Array | None, config: Config) ->
     if support is not None:
         height = heights(support.astype(np.float32), frame.camera.points(frame.depth))
         margin = 0.002 + 2 * (NOISE_FLOOR + config.depth_noise * frame.depth**2)
-    labels, sparse, categories = np.zeros(frame.depth.shape, np.int32), masks.labels[::2, ::2], {}
+    labels, sparse, categories = np.zeros(frame.depth.shape, np.int32), masks.labels[::2, ::2], dict[int, str]()
     for label in np.unique(sparse[sparse != 0]).tolist():
         v, u = np.nonzero(sparse == label)
         if not _in_range(frame, 2 * v, 2 * u, support, config.max_object_range):

@@ -105,10 +105,8 @@ def report(result: Result, stats: dict[str, Any]) -> str:
     level_map, path = result.map.moved(T_level_world), apply(T_level_world, result.poses[:, :3, 3])
     pairs = zip(result.map.objects, level_map.objects, strict=True)
     rows = "".join(_object_row(item, level_item, result, T_level_world) for item, level_item in pairs)
-    figures = "".join(
-        f"<tr><th>{name.replace('_', ' ')}</th><td>{escape(str(round(value, 2) if isinstance(value, float) else value))}"
-        for name, value in stats.items()
-    )
+    shown = {name: round(value, 2) if isinstance(value, float) else value for name, value in stats.items()}
+    figures = "".join(f"<tr><th>{name.replace('_', ' ')}</th><td>{escape(str(x))}" for name, x in shown.items())
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>objslam: {escape(title)}</title><style>{STYLE}</style>
 <h1>{escape(title)}</h1>

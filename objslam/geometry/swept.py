@@ -47,13 +47,13 @@ def body_points(field: "Field") -> Array:
 
 
 @inner_kernel
-def _key(gap: float, index: int) -> int:
+def _key(gap: float, index: int) -> np.int32:
     """Pack a distance and its index into one integer: the search for the least is then a vector loop."""
-    return np.int32((np.float32(gap + _KEY_OFFSET).view(np.int32) & ~_INDEX_BITS) | np.int32(index))  # type: ignore[return-value]
+    return np.int32((np.float32(gap + _KEY_OFFSET).view(np.int32) & ~_INDEX_BITS) | np.int32(index))
 
 
 @inner_kernel
-def _unkey(key: int) -> tuple[float, int]:
+def _unkey(key: np.int32) -> tuple[float, int]:
     return np.int32(key).view(np.float32) - _KEY_OFFSET, key & _INDEX_BITS  # type: ignore[return-value]
 
 

@@ -1,6 +1,7 @@
 """The graph's factors. Pixels never reach GTSAM: each observation arrives as the square root of its quadratic."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import gtsam
 import numpy as np
@@ -12,7 +13,7 @@ from objslam.mapping.landmark import Linearisation
 from objslam.model.frame import Link
 from objslam.shape.estimate import Estimate, support_residual
 
-Factor = gtsam.NonlinearFactor
+Factor: TypeAlias = gtsam.NonlinearFactor
 Residual = Callable[[gtsam.Values], tuple[Array, list[Array]]]
 
 

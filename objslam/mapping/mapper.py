@@ -111,7 +111,7 @@ class Mapper:
 
     def presses(self) -> list[Contact]:
         """Every press, with the id of its object or none."""
-        return [replace(contact, object_id=owner and owner.id) for contact, owner in self._presses]
+        return [replace(contact, object_id=owner.id if owner else None) for contact, owner in self._presses]
 
     def _take(self, contacts: list[Contact]) -> list[Landmark]:
         """Fit objects to their new presses. One that grows into unseen space may then reach more of them."""

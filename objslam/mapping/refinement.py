@@ -28,8 +28,8 @@ def refine(graph: Graph, landmarks: list[Landmark], views: int, samples: int, st
             for landmark, correction in zip(batch, fit_corrections(problems, steps), strict=True):
                 landmark.correction = correction
         for landmark, found in zip(batch, gathered, strict=True):
-            found, correction = found.subset(found.kinds != FREE_SPACE), landmark.correction
-            left = found.offsets - (correction.offsets(found.feet, found.normals, found.walls) if correction else 0)
+            found, fitted = found.subset(found.kinds != FREE_SPACE), landmark.correction
+            left = found.offsets - (fitted.offsets(found.feet, found.normals, found.walls) if fitted else 0)
             landmark.measurements = Measurements(
                 found.feet, found.normals, found.precisions, left, found.kinds == TOUCH
             )

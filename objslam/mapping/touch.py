@@ -26,7 +26,7 @@ def patches(contact: Contact) -> list[Contact]:
 
 
 def _may_reach(landmark: Landmark, point: Array, gap: float, poses: list[Array]) -> bool:
-    """Its shape there is a guess: the point is behind it, or beyond a picture that cuts it off, and was not seen empty."""
+    """Its shape there is a guess: behind it, or beyond a picture that cuts it off, and not seen to be empty."""
     behind_it, cut_off = False, True
     for observation, T_world_camera in landmark.views(poses, 12):
         local = apply(invert(T_world_camera), point)

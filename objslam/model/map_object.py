@@ -56,7 +56,7 @@ class MapObject:
         """The corrected mesh, and for each vertex its origin and the cues to its error."""
         base = mesh_field(self.field)
         _, normals, walls = nearest(self.field, base.vertices)
-        offsets, on_handle = np.zeros((2, len(walls)))
+        offsets, on_handle = np.zeros(len(walls)), np.zeros(len(walls), bool)
         if self.correction is not None:
             offsets = self.correction.offsets(base.vertices, normals, walls)
         # Smoothing keeps the two sides of a crease from crossing as they move.

@@ -104,7 +104,8 @@ def _load_object(folder: Path, entry: dict[str, Any]) -> MapObject:
     else:
         field = swept_field(tensors["profile"], tensors["handle"], tensors["solid"].item(), tensors["stretch"].item())
     correction = Correction(tensors["correction"], tensors["correction_bounds"]) if "correction" in tensors else None
-    values = {name: entry[name] for name in _PLAIN} | {name: np.array(entry[name]) for name in _ARRAYS if name in entry}
+    values: dict[str, Any] = {name: entry[name] for name in _PLAIN}
+    values |= {name: np.array(entry[name]) for name in _ARRAYS if name in entry}
     return MapObject(
         field=field, correction=correction, stored_surface=read_ply(_inside(folder, entry["mesh"])), **values
     )

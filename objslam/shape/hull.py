@@ -1,7 +1,7 @@
 """A closed shape for an object that no prior knows.
 
 Where depth was measured it is the fused depth. Elsewhere it is the convex hull of what was seen, mirrored and
-touched, let down onto its floor, less whatever a camera has looked through and whatever lies under nothing that is known.
+touched, let down onto its floor, less whatever a camera has looked through and whatever lies under nothing known.
 """
 
 import numpy as np
@@ -109,7 +109,10 @@ def _blend_planes(points: Array, normals: Array, softness: float, out: Array) ->
                     x, y, z = np.float32(i) - points[0, p], np.float32(j) - points[1, p], np.float32(k) - points[2, p]
                     nearness = np.float32(1) / (x * x + y * y + z * z + np.float32(softness))
                     trust = nearness * nearness * nearness
-                    total, weight = total + trust * (x * normals[0, p] + y * normals[1, p] + z * normals[2, p]), weight + trust
+                    total, weight = (
+                        total + trust * (x * normals[0, p] + y * normals[1, p] + z * normals[2, p]),
+                        weight + trust,
+                    )
                 out[i, j, k] = total / weight
 
 
@@ -118,8 +121,8 @@ def _felt(cells: Array, normals: Array, touched: int, voxel: float, size: Array)
     seen, felt = len(cells) - touched, np.empty(size, np.float32)
     chosen = np.r_[0 : seen : seen // FELT_POINTS + 1, seen : len(cells) : touched // FELT_POINTS + 1]
     chosen = chosen[normals[chosen].any(axis=1)]
-    columns = (np.ascontiguousarray(each[chosen].T, np.float32) for each in (cells, normals))
-    _blend_planes(*columns, (PRESS_RADIUS / voxel) ** 2, felt)
+    places, directions = (np.ascontiguousarray(each[chosen].T, np.float32) for each in (cells, normals))
+    _blend_planes(places, directions, (PRESS_RADIUS / voxel) ** 2, felt)
     return felt * voxel
 
 
@@ -174,7 +177,9 @@ def build_hull(
     elif cloud.has_depth and not all(view.observation.cut_off for view in views):
         # The lower the cameras, the less of the top they have seen.
         steepness = STEEPNESS * np.tan(np.clip(cloud.elevation(), 0.1, 1.0))
-        above = (np.arange(size[2]) - _roof(np.vstack([known, (corners - low) / voxel]), size, steepness)[..., None]) * voxel
+        above = (
+            np.arange(size[2]) - _roof(np.vstack([known, (corners - low) / voxel]), size, steepness)[..., None]
+        ) * voxel
         hidden = np.maximum(hidden, above / np.hypot(1, steepness))
     fused = (total + GUESS_WEIGHT * hidden.clip(-band, band)) / (weight + GUESS_WEIGHT)
     # It is cut off under the floor, where the mesh is flattened later, or a base thinner than a voxel would vanish.

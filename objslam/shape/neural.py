@@ -59,9 +59,10 @@ class _Grids:
 
 
 def _sparse(matrix: csr_array, device: torch.device) -> Tensor:
-    parts = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data
+    rows, columns = (torch.from_numpy(each.astype(np.int32)) for each in (matrix.indptr, matrix.indices))
+    values = torch.from_numpy(matrix.data)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # torch calls sparse tensors a beta
-        return torch.sparse_csr_tensor(*map(torch.from_numpy, parts), matrix.shape, check_invariants=False).to(device)
+        return torch.sparse_csr_tensor(rows, columns, values, matrix.shape, check_invariants=False).to(device)
 
 
 def _decode(features: Tensor, first: Tensor, second: Tensor) -> Tensor:

@@ -88,10 +88,6 @@ def recognise(
     # Without depth a hull fits any silhouette, which says nothing for it.
     if not fits or label == OTHER or (cloud.has_depth and (thorough or not settled())):
         fits.append(fitter.score(hull_estimate(prior, fitter, OTHER, ROUGH_CELLS, cloud)))
-    recognise.last = [
-        (f.estimate.category, f.estimate.stance, round(_rank(f, label)), round(f.surprise), round(f.misfit, 3))
-        for f in fits
-    ]
     winner, named = best(fits), [_rank(fit, label) for fit in fits if fit.estimate.category == label]
     if winner.estimate.hull and label and min(named, default=np.inf) < NAMESAKE_RATIO * _rank(winner, label):
         return winner._replace(estimate=replace(winner.estimate, category=label))

@@ -13,7 +13,19 @@ from objslam.geometry.rasteriser import merge
 from objslam.simulation.prints import SHEET, random_colour
 from objslam.simulation.things import make_thing
 
-KINDS = {"mug": 11, "cup": 4, "bowl": 12, "bottle": 13, "can": 14, "box": 22, "book": 7, "tray": 3, "fruit": 4, "tool": 5, "toy": 5}  # fmt: skip
+KINDS = {
+    "mug": 11,
+    "cup": 4,
+    "bowl": 12,
+    "bottle": 13,
+    "can": 14,
+    "box": 22,
+    "book": 7,
+    "tray": 3,
+    "fruit": 4,
+    "tool": 5,
+    "toy": 5,
+}
 ARM_PARTS = ("housing", "cap", "link")
 CELL, GRID = 0.008, 200
 TABLE, BACKGROUND = 0, 1  # the owners of faces that are not objects; objects count from 2
@@ -228,7 +240,11 @@ def make_clutter(rng: Generator, catalogue: Catalogue) -> Clutter:
         outwards = np.array([np.cos(heading), np.sin(heading)])
         reach = ((extents - (low + high) / 2) @ outwards).max() + rng.uniform(0.12, 0.3)
         base = np.append((low + high) / 2 + reach * outwards, 0)
-        low, high, interest = np.minimum(low, base[:2] - 0.1), np.maximum(high, base[:2] + 0.1), [np.append(base[:2], 0.08)]
+        low, high, interest = (
+            np.minimum(low, base[:2] - 0.1),
+            np.maximum(high, base[:2] + 0.1),
+            [np.append(base[:2], 0.08)],
+        )
     surroundings = _surroundings(rng, catalogue, low, high) + (_arm(rng, catalogue, base) if interest else [])
     livery = {
         kind: random_colour(rng) if rng.random() < 0.35 else np.full(3, rng.uniform(30, 240)) for kind in ARM_PARTS

@@ -55,7 +55,7 @@ def _strongest_edges(image: Array, depth: Array, step: int, cell: int) -> Array:
                     du = (np.float32(image[v, u + 1]) - np.float32(image[v, u - 1])) / 2
                     dv = (np.float32(image[v + 1, u]) - np.float32(image[v - 1, u])) / 2
                     if du * du + dv * dv > best and depth[v * step, u * step] > 0:
-                        best = du * du + dv * dv
+                        best = float(du * du + dv * dv)
                         found[count, 0], found[count, 1], found[count, 2], found[count, 3] = u, v, du, dv
             count += best > MIN_GRADIENT**2
     return found[:count]

@@ -53,7 +53,7 @@ def example(rng: Generator, frame: Frame, support: Array | None) -> Example:
     masks = (labels == present[:, None, None]).astype(np.uint8)
     boxes = torch.tensor([cv2.boundingRect(mask) for mask in masks], dtype=torch.float32).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
-    classes = torch.tensor([CATEGORIES.index(frame.masks.categories[i]) + 1 for i in present], dtype=torch.int64)
+    classes = torch.tensor([CATEGORIES.index(frame.masks.categories[int(i)]) + 1 for i in present]).long()
     return image, {"boxes": boxes, "labels": classes, "masks": torch.from_numpy(masks)}
 
 
