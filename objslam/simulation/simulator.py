@@ -49,6 +49,10 @@ class Simulator:
     def __iter__(self) -> Iterator[Frame]:
         return (self.frame(index) for index in range(len(self)))
 
+    def true_labels(self, index: int) -> Array:
+        """One more than each pixel's object's index; 0 for the background."""
+        return self._instance[rasterise(self._mesh, invert(self.poses[index]), self.camera).face]
+
     def frame(self, index: int) -> Frame:
         spec, T = self.spec, self.poses[index]
         rng = np.random.default_rng([SEED_FAMILY, spec.seed, 3, index])

@@ -1,0 +1,1 @@
+"""Accuracy, speed and memory, measured beside Open3D. See docs/benchmarks.md."""

@@ -1,0 +1,46 @@
+"""Simulated scenes on disk, and tables of results."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from objslam.simulation.scene import SceneSpec
+from objslam.simulation.simulator import Simulator
+from objslam.sources.folder import write_folder
+from objslam.sources.images import write_image
+
+SCENES = json.loads((Path(__file__).parents[1] / "datasets/scenes.json").read_bytes())
+WORK = Path("runs/benchmarks")
+FIRST_SEED = 101
+FUSED_FRAMES = 60
+MM = 1000
+
+
+def simulators(scene: str, seeds: int) -> list[Simulator]:
+    return [Simulator(SceneSpec(seed=FIRST_SEED + i, **SCENES[scene])) for i in range(seeds)]
+
+
+def recorded(scene: str, simulator: Simulator) -> Path:
+    """The scene as a folder source, rendered once. `truth/` holds the masks that the peer fuses with."""
+    folder, spec = WORK / f"{scene}-{simulator.spec.seed}", simulator.spec.model_dump_json()
+    if not (folder / "spec.json").exists() or (folder / "spec.json").read_text() != spec:
+        write_folder(folder, simulator, ".jpg")
+        (folder / "truth").mkdir(exist_ok=True)
+        for index in range(0, len(simulator), max(1, len(simulator) // FUSED_FRAMES)):
+            write_image(folder / f"truth/{index:06d}.png", simulator.true_labels(index))
+        (folder / "spec.json").write_text(spec)
+    return folder
+
+
+def print_header(*names: str) -> None:
+    print(f"\n| {' | '.join(names)} |\n|{'---|' * len(names)}")
+
+
+def print_row(*cells: str | float) -> None:
+    print(f"| {' | '.join(cell if isinstance(cell, str) else f'{cell:.3g}' for cell in cells)} |", flush=True)
+
+
+def medians(rows: Iterable[Iterable[float]]) -> list[float]:
+    return [float(value) for value in np.median([list(row) for row in rows], axis=0)]
