@@ -146,7 +146,7 @@ def detector(
     data: Annotated[
         Path | None, typer.Option(help="Your frames as COCO JSON, to fine-tune the shipped weights.")
     ] = None,
-    steps: Annotated[int | None, typer.Option(min=50, help="Default: 9000, or 600 with --data.")] = None,
+    steps: Annotated[int | None, typer.Option(min=50, help="Default: 5000, or 600 with --data.")] = None,
     config: Annotated[Path | None, typer.Option(help="Settings whose detector_classes name your categories.")] = None,
     overwrite: OverwriteFile = False,
 ) -> None:
@@ -155,7 +155,7 @@ def detector(
     from objslam.training.detector import fine_tune_detector, train_detector
 
     if data is None:
-        train_detector(out, steps or 9000)
+        train_detector(out, steps or 5000)
     else:
         frames, with_depth = fine_tune_detector(out, steps or 600, data, _settings(config, None, None))
         typer.echo(f"Learnt from {frames} frames, {with_depth} of them with depth.")

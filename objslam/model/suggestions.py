@@ -11,7 +11,9 @@ from objslam.geometry.meshing import face_normals, vertex_normals
 from objslam.geometry.planes import frame_on, heights
 from objslam.geometry.rasteriser import merge, rasterise
 from objslam.geometry.transforms import apply, invert, look_at
+from objslam.model.contact import DEFAULT_SIGMA
 from objslam.model.map_object import MapObject
+from objslam.model.surface import Origin
 
 PATCHES = 700
 INFLUENCE = 0.022  # how far along a surface one press informs
@@ -34,12 +36,14 @@ class _Patches:
         areas = np.cumsum(np.linalg.norm(face_normals(mesh), axis=1)) / 2
         chosen = mesh.faces[np.searchsorted(areas, np.random.default_rng(0).random(PATCHES) * areas[-1]), 0]
         self.id, self.points, self.normals = item.id, mesh.vertices[chosen], vertex_normals(mesh)[chosen]
-        self.doubt = item.surface.sigma[chosen] * areas[-1] / PATCHES
+        sigma = item.surface.sigma[chosen]
+        self.doubt = (sigma - (sigma**-2 + DEFAULT_SIGMA**-2) ** -0.5) * areas[-1] / PATCHES  # what a press can remove
         apart = np.linalg.norm(self.points[:, None] - self.points, axis=2)
         self.influence = np.exp(-((apart / INFLUENCE) ** 2) / 2) * np.clip(0.3 + self.normals @ self.normals.T, 0, 1)
         fingertips = self.points + 1.5 * FINGER_RADIUS * self.normals
         clear = np.min([each.distance(fingertips) for each in objects], axis=0) > 0.7 * FINGER_RADIUS
         self.reachable = clear & (heights(plane, fingertips) > MIN_PRESS_HEIGHT)
+        self.reachable &= item.surface.origin[chosen] != Origin.TOUCHED
 
     def gains(self) -> Array:
         return self.influence @ self.doubt * self.reachable
