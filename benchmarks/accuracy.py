@@ -9,10 +9,11 @@ import typer
 
 from benchmarks import peer
 from benchmarks.common import MM, medians, print_header, print_row, recorded, simulators
-from objslam import Config, Slam, open_recording
+from objslam import Config, Slam
 from objslam.evaluation.scan import ScanScore, score_scan
 from objslam.geometry.arrays import Array
 from objslam.geometry.meshing import Mesh
+from objslam.sources import open_folder
 
 Method = Callable[[Path], tuple[Array, Array, list[Mesh]]]
 
@@ -20,7 +21,7 @@ Method = Callable[[Path], tuple[Array, Array, list[Mesh]]]
 def _objslam(**settings: Any) -> Method:
     def method(folder: Path) -> tuple[Array, Array, list[Mesh]]:
         with Slam(Config(**settings)) as slam:
-            for frame in open_recording(folder):
+            for frame in open_folder(folder):
                 slam.process(frame)
             result = slam.finish()
         return result.times, result.poses, [item.world_mesh for item in result.map.objects]
@@ -29,7 +30,7 @@ def _objslam(**settings: Any) -> Method:
 
 
 def _open3d(folder: Path) -> tuple[Array, Array, list[Mesh]]:
-    times, poses = peer.track(recording := open_recording(folder))
+    times, poses = peer.track(recording := open_folder(folder))
     return times, poses, peer.fuse(recording, poses)
 
 

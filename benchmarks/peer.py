@@ -11,9 +11,10 @@ import numpy as np
 import open3d as o3d
 from scipy import ndimage
 
-from objslam import Frame, open_recording
+from objslam import Frame
 from objslam.geometry.arrays import Array
 from objslam.geometry.meshing import Mesh
+from objslam.sources import open_folder
 from objslam.sources.images import read_masks
 from objslam.sources.recording import Recording
 
@@ -63,7 +64,7 @@ def fuse(recording: Recording, poses: Array) -> list[Mesh]:
 
 
 if __name__ == "__main__":
-    source, start = open_recording(Path(sys.argv[1])), time.perf_counter()
+    source, start = open_folder(Path(sys.argv[1])), time.perf_counter()
     _, path = track(source)
     print(time.perf_counter() - start)
     fuse(source, path)

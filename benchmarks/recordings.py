@@ -9,15 +9,16 @@ import typer
 
 from benchmarks import peer
 from benchmarks.common import MM, print_header, print_row
-from objslam import Config, Slam, open_recording
+from objslam import Config, Slam
 from objslam.detection.detectors import make_detector
 from objslam.detection.support import support_of
 from objslam.evaluation.trajectory import trajectory_error
 from objslam.geometry.arrays import Array
 from objslam.geometry.depth import cleaned
+from objslam.sources import open_folder
 from objslam.sources.images import read_masks
+from objslam.sources.poses import read_poses
 from objslam.sources.recording import Recording
-from objslam.sources.tables import read_poses
 
 MIN_PIXELS, MIN_IOU = 300, 0.5
 
@@ -38,7 +39,7 @@ def _open3d(recording: Recording) -> tuple[Array, Array, float]:
 
 
 def _paths(folder: Path) -> None:
-    recording, truth = open_recording(folder), read_poses(folder / "groundtruth.txt")
+    recording, truth = open_folder(folder), read_poses(folder / "groundtruth.txt")
     print_header(folder.name, "ATE, mm", "rotation, degrees", "tracked", "frames a second")
     for name, method in (("objslam", _objslam), ("Open3D", _open3d)):
         times, poses, seconds = method(recording)
@@ -56,7 +57,7 @@ def _overlaps(truth: Array, labels: Array) -> Array:
 
 
 def _masks(folder: Path) -> None:
-    recording = open_recording(folder)
+    recording = open_folder(folder)
     print_header(folder.name, "recall", "precision", "mean IoU", "ms a frame")
     for config in (Config(detector="maskrcnn"), Config(detector="depth")):
         detect, tables, seconds = make_detector(config), [], []

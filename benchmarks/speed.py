@@ -13,9 +13,10 @@ import psutil
 import typer
 
 from benchmarks.common import WORK, medians, print_header, print_row, recorded, simulators
-from objslam import Config, open_recording
+from objslam import Config
 from objslam.mapping.mapper import WINDOW_SCHEDULE, Mapper
 from objslam.shape.prior import load_prior
+from objslam.sources import open_folder
 from objslam.tracking.tracker import Tracker
 
 POLL = 0.1
@@ -43,14 +44,14 @@ def _objslam(folder: Path, detector: str) -> list[float]:
 
 def _open3d(folder: Path) -> list[float]:
     output, seconds, memory = _measured("-m", "benchmarks.peer", folder)
-    frames = len(open_recording(folder))
+    frames = len(open_folder(folder))
     return [frames / float(output), frames / float(output), seconds, memory]
 
 
 def _window_seconds(folder: Path) -> tuple[int, float]:
     config = Config(code_only=True)
     tracker, mapper = Tracker(config), Mapper(config)
-    for frame in open_recording(folder):
+    for frame in open_folder(folder):
         if keyframe := tracker.track(frame)[1]:
             tracker.adopt(mapper.add(keyframe))
     graph = mapper.graph

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from objslam.config import Config
     from objslam.errors import InputError
+    from objslam.export.saved_run import Run
     from objslam.geometry.camera import Camera
+    from objslam.history import Status
     from objslam.model.contact import Contact
     from objslam.model.frame import Frame, Masks
     from objslam.model.map_object import MapObject
@@ -14,9 +16,13 @@ if TYPE_CHECKING:
     from objslam.model.surface import Origin
     from objslam.pipeline import add_touches, run
     from objslam.slam import Slam
-    from objslam.sources import open_recording
+    from objslam.sources import open_camera, open_recording
+    from objslam.sources.pose_stream import PoseStream
+    from objslam.sources.robot import Robot
+    from objslam.viewer import Address
 
 __all__ = [
+    "Address",
     "Camera",
     "Config",
     "Contact",
@@ -26,14 +32,20 @@ __all__ = [
     "Masks",
     "ObjectMap",
     "Origin",
+    "PoseStream",
+    "Robot",
+    "Run",
     "Slam",
+    "Status",
     "add_touches",
+    "open_camera",
     "open_recording",
     "run",
 ]
 
 # Imported on first use, so that `objslam --help` does not wait for numba.
 _HOMES = {
+    "Address": "viewer",
     "Camera": "geometry.camera",
     "Config": "config",
     "Contact": "model.contact",
@@ -43,8 +55,13 @@ _HOMES = {
     "Masks": "model.frame",
     "ObjectMap": "model.object_map",
     "Origin": "model.surface",
+    "PoseStream": "sources.pose_stream",
+    "Robot": "sources.robot",
+    "Run": "export.saved_run",
     "Slam": "slam",
+    "Status": "history",
     "add_touches": "pipeline",
+    "open_camera": "sources",
     "open_recording": "sources",
     "run": "pipeline",
 }

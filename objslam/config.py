@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from objslam.errors import InputError
 
 COCO_CLASSES = {"cup": "mug", "wine glass": "other"}
+MAX_WORKSPACE = 50.0
 
 
 class Config(BaseModel):
@@ -21,10 +22,14 @@ class Config(BaseModel):
     detector_config: str = "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_3x.yaml"
     detector_classes: dict[str, str] = COCO_CLASSES
     detector_score: float = Field(default=0.6, gt=0, lt=1)
-    detection_interval: float = Field(default=1.0, gt=0)
+    detection_interval: float | None = Field(default=None, gt=0)
     objects_only: bool = False
     code_only: bool = False
     shape_prior: Path | None = None
+    real_time: bool = False
+    gripper_mask: Path | None = None
+    gripper_reach: float = Field(default=0.25, ge=0)
+    workspace: tuple[float, float, float, float, float, float] | None = None
 
     depth_noise: float = Field(default=0.005, gt=0)
     max_depth: float = Field(default=4.0, gt=0)
@@ -45,6 +50,24 @@ class Config(BaseModel):
     @classmethod
     def _over_the_defaults(cls, classes: dict[str, str]) -> dict[str, str]:
         return COCO_CLASSES | {name.strip().lower(): to.strip().lower() for name, to in classes.items()}
+
+    @field_validator("workspace")
+    @classmethod
+    def _has_room(cls, box: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        if box and not all(low < high and high - low < MAX_WORKSPACE for low, high in zip(box, box[3:], strict=False)):
+            raise ValueError("give the least x, y and z, then the greatest, in metres")
+        return box
+
+    @property
+    def look_interval(self) -> float:
+        return self.detection_interval or (0.2 if self.real_time else 0.5)
+
+    def overridden(self, flags: dict[str, object]) -> "Config":
+        try:
+            return self.model_validate(self.model_dump() | flags)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise InputError(f"--{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}") from error
 
     @classmethod
     def load(cls, path: Path) -> "Config":

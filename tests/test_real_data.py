@@ -8,7 +8,7 @@ from objslam import open_recording
 from objslam.evaluation.shapes import is_whole
 from objslam.evaluation.trajectory import trajectory_error
 from objslam.geometry.transforms import apply
-from objslam.sources.tables import read_poses
+from objslam.sources.poses import read_poses
 
 
 @pytest.mark.parametrize(("name", "limit"), [("xyz", 12 * MM), ("rpy", 30 * MM)])

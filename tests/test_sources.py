@@ -8,7 +8,8 @@ from PIL import Image
 
 from objslam import Config, InputError, open_recording
 from objslam.sources.images import write_image
-from objslam.sources.tables import read_intrinsics, read_poses
+from objslam.sources.poses import read_poses
+from objslam.sources.tables import read_intrinsics
 
 
 def test_a_folder_gives_back_the_frames_written_to_it(posed, source):

@@ -11,35 +11,34 @@ from objslam.cli.mapping import progress_bar
 from objslam.config import Config
 from objslam.detection.detectors import make_detector
 from objslam.detection.support import support_of
-from objslam.errors import CorruptFrameError, InputError
+from objslam.errors import InputError
 from objslam.export.pictures import overlay
 from objslam.export.run_folder import make_writable
 from objslam.geometry.depth import cleaned
 from objslam.sources.images import write_image, write_masks
 from objslam.sources.recording import Recording
+from objslam.sources.source import Source
 
 
-def detect_recording(recording: Recording, out: Path, config: Config, overwrite: bool) -> None:
-    images = {path.parent.resolve() for files in recording.files for path in (files.colour, files.depth) if path}
+def detect_recording(source: Source, out: Path, config: Config, overwrite: bool) -> None:
+    listed = source.files if isinstance(source, Recording) else []
+    images = {path.parent.resolve() for files in listed for path in (files.colour, files.depth) if path}
     if out.resolve() in images:
         raise InputError(f"{out}: holds the source's own images; name another folder for --out")
     if out.is_dir() and any(out.iterdir()) and not overwrite:
         raise InputError(f"{out}: is not empty; name another folder, or replace its masks with --overwrite")
-    detect, seconds, found = make_detector(recording.with_detector(config)), [], 0
+    detect, seconds, found = make_detector(source.with_detector(config)), [], 0
+    names = {files.time: files.colour.stem for files in listed}
     make_writable(out / "overlay")
     with progress_bar() as bar:
-        for files in bar.track(recording.files, description="Detecting"):
-            try:
-                frame = recording.read(files)
-            except CorruptFrameError as error:
-                typer.echo(f"Skipped {error}", err=True)
-                continue
+        for index, frame in enumerate(bar.track(source, source.count, description="Detecting")):
+            name = names.get(frame.time, f"{index:06d}")
             start, frame = time.perf_counter(), replace(frame, depth=cleaned(frame.depth, config.max_depth))
             masks = detect(frame, support_of(frame))
             seconds.append(time.perf_counter() - start)
             found += int(np.count_nonzero(np.unique(masks.labels)))
-            write_masks(out / f"{files.colour.stem}.png", masks)
-            write_image(out / "overlay" / f"{files.colour.stem}.jpg", overlay(frame.colour, masks))
-    if not seconds:
-        raise InputError(f"{recording.path}: no frame can be read; record or copy it again")
+            write_masks(out / f"{name}.png", masks)
+            write_image(out / "overlay" / f"{name}.jpg", overlay(frame.colour, masks))
+    for problem in source.skipped:
+        typer.echo(f"Skipped {problem}", err=True)
     typer.echo(f"Found {found} masks in {len(seconds)} frames, {1000 * np.median(seconds):.0f} ms a frame. See {out}")

@@ -1,112 +1,183 @@
 """The command line. Each command imports what it needs when it runs, which keeps --help quick."""
 
+import logging
 import os
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from objslam.cli import options as o
 from objslam.errors import InputError
-
-if TYPE_CHECKING:
-    from objslam.config import Config
 
 app = typer.Typer(help="Object-level SLAM for a robot's wrist camera.", no_args_is_help=True, add_completion=False)
 train = typer.Typer(help="Train the shipped weights.", no_args_is_help=True)
 touch = typer.Typer(help="Work with touch.", no_args_is_help=True)
+calibrate = typer.Typer(help="Calibrate a robot.", no_args_is_help=True)
+app.add_typer(calibrate, name="calibrate")
 app.add_typer(touch, name="touch")
 app.add_typer(train, name="train")
 
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the files that an earlier run wrote there.")]
-OverwriteFile = Annotated[bool, typer.Option("--overwrite", help="Replace an existing file.")]
 DEMO_FOLDER = Path("runs/demo")
-
-
-class Detector(StrEnum):
-    masks = "masks"
-    maskrcnn = "maskrcnn"
-    torchvision = "torchvision"
-    detectron2 = "detectron2"
-    depth = "depth"
-
-
-Source = Annotated[Path, typer.Argument(help="A folder with rgb/, depth/ and cam_K.txt, or a TUM RGB-D sequence.")]
-DetectorName = Annotated[Detector | None, typer.Option(help="Default: the source's masks, or else maskrcnn.")]
-DetectorWeights = Annotated[Path | None, typer.Option(help="A weights file for that detector.")]
-DetectorConfig = Annotated[str | None, typer.Option(help="For detectron2: a model-zoo name, or a config file.")]
-Poses = Annotated[Path | None, typer.Option(help="Camera poses as TUM lines, taken as priors.")]
-Intrinsics = Annotated[Path | None, typer.Option(help="A 3x3 camera matrix, in place of the source's.")]
-DepthUnit = Annotated[float | None, typer.Option(help="Metres in one depth count.")]
-ConfigFile = Annotated[Path | None, typer.Option(help="Settings as JSON, like a run's config.json.")]
-TOUCH_HELP = "Contact points as CSV: time,x,y,z and perhaps nx,ny,nz,sigma,object_id."
-
-
-def _settings(path: Path | None, detector: Detector | None, weights: Path | None, **flags: object) -> "Config":
-    from objslam.config import Config
-
-    flags |= {"detector": detector and detector.value, "detector_weights": weights}
-    return (Config.load(path) if path else Config()).model_copy(update={k: v for k, v in flags.items() if v})
+LOCAL, PORT = "127.0.0.1", 8080
 
 
 @app.command()
 def run(
-    source: Source,
-    out: Annotated[Path, typer.Option(help="The run folder to write.")],
-    detector: DetectorName = None,
-    detector_weights: DetectorWeights = None,
-    detector_config: DetectorConfig = None,
-    poses: Poses = None,
-    touches: Annotated[Path | None, typer.Option(help=TOUCH_HELP)] = None,
-    intrinsics: Intrinsics = None,
-    depth_unit: DepthUnit = None,
-    config: ConfigFile = None,
+    source: o.Source,
+    out: o.Out,
+    touches: Annotated[Path | None, typer.Option(help=o.TOUCH_HELP)] = None,
+    resume: o.Resume = None,
+    config: o.ConfigFile = None,
     objects_only: Annotated[bool, typer.Option("--objects-only", help="Track without the background.")] = False,
     code_only: Annotated[bool, typer.Option("--code-only", help="No neural correction.")] = False,
-    overwrite: Overwrite = False,
+    overwrite: o.Overwrite = False,
+    intrinsics: o.Intrinsics = None,
+    depth_unit: o.DepthUnit = None,
+    colour_topic: o.Topic = None,
+    depth_topic: o.Topic = None,
+    detector: o.DetectorName = None,
+    detector_weights: o.DetectorWeights = None,
+    detector_config: o.DetectorConfig = None,
+    poses: o.Poses = None,
+    pose_format: o.Format = o.PoseFormat.tum,
+    hand_eye: o.HandEye = None,
+    base_frame: o.BaseFrame = None,
+    tool_frame: o.ToolFrame = None,
+    gripper_mask: o.GripperMask = None,
+    workspace: o.Workspace = None,
+    view: o.View = False,
+    host: o.Host = LOCAL,
+    port: o.Port = PORT,
 ) -> None:
     """Replay a recording into an object map."""
-    _spare_cores()
     from objslam.cli.mapping import map_with_progress
-    from objslam.sources import open_recording
+    from objslam.sources import Robot, open_recording
+    from objslam.viewer import Address
 
-    flags = {"detector_config": detector_config, "objects_only": objects_only, "code_only": code_only}
-    settings = _settings(config, detector, detector_weights, **flags)
-    map_with_progress(open_recording(source, poses, intrinsics, depth_unit), out, settings, touches or (), overwrite)
+    flags = {"detector_weights": detector_weights, "detector_config": detector_config, "workspace": workspace}
+    modes = {"objects_only": objects_only, "code_only": code_only}
+    settings = o.settings(config, detector, gripper_mask=gripper_mask, **flags, **modes)
+    settings = settings.overridden({"real_time": False})  # a live run's config.json replays without dropping frames
+    robot = Robot(poses, pose_format, hand_eye, base_frame, tool_frame)
+    frames = open_recording(source, robot, intrinsics, depth_unit, (colour_topic, depth_topic))
+    map_with_progress(
+        frames, out, settings, touches or (), overwrite, resume, None, Address(host, port) if view else None
+    )
+
+
+@app.command()
+def live(
+    out: o.Out,
+    serial: Annotated[str | None, typer.Option(help="The camera, if several are connected.")] = None,
+    playback: Annotated[Path | None, typer.Option(help="A recording to play at its own pace, as the camera.")] = None,
+    record: Annotated[Path | None, typer.Option(help="Save the input as a .db3 file, for `objslam run`.")] = None,
+    resume: o.Resume = None,
+    config: o.ConfigFile = None,
+    overwrite: o.Overwrite = False,
+    detector: o.DetectorName = None,
+    detector_weights: o.DetectorWeights = None,
+    detector_config: o.DetectorConfig = None,
+    poses: o.Poses = None,
+    pose_format: o.Format = o.PoseFormat.tum,
+    hand_eye: o.HandEye = None,
+    gripper_mask: o.GripperMask = None,
+    workspace: o.Workspace = None,
+    view: o.View = False,
+    host: o.Host = LOCAL,
+    port: o.Port = PORT,
+) -> None:
+    """Map with a RealSense until Ctrl-C. Other programs can load the run folder meanwhile."""
+    from objslam.sources import Robot, open_camera, open_recording
+
+    flags = {"detector_weights": detector_weights, "detector_config": detector_config, "workspace": workspace}
+    settings = o.settings(config, detector, gripper_mask=gripper_mask, real_time=True, **flags)
+    robot = Robot(poses, pose_format, hand_eye)
+    frames = open_recording(playback, robot) if playback else open_camera(serial, robot)
+    from objslam.cli.mapping import map_with_progress  # a missing camera is reported before the slow imports
+    from objslam.viewer import Address
+
+    map_with_progress(frames, out, settings, (), overwrite, resume, record, Address(host, port) if view else None)
+
+
+@app.command("view")
+def view_folder(
+    run: Annotated[Path, typer.Argument(help="A run folder.")], host: o.Host = LOCAL, port: o.Port = PORT
+) -> None:
+    """Show a map in a browser."""
+    from objslam.cli.view import view_run
+    from objslam.viewer import Address
+
+    view_run(run, Address(host, port))
 
 
 @app.command()
 def detect(
-    source: Source,
+    source: o.Source,
     out: Annotated[Path, typer.Option(help="The folder for NAME.png, NAME.json and overlay/NAME.jpg.")],
-    detector: Annotated[Detector, typer.Option()] = Detector.maskrcnn,
-    detector_weights: DetectorWeights = None,
-    detector_config: DetectorConfig = None,
-    poses: Poses = None,
-    intrinsics: Intrinsics = None,
-    depth_unit: DepthUnit = None,
-    config: ConfigFile = None,
+    config: o.ConfigFile = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace masks of the same names.")] = False,
+    detector: Annotated[o.Detector, typer.Option(rich_help_panel="Detector")] = o.Detector.maskrcnn,
+    detector_weights: o.DetectorWeights = None,
+    detector_config: o.DetectorConfig = None,
+    intrinsics: o.Intrinsics = None,
+    depth_unit: o.DepthUnit = None,
+    colour_topic: o.Topic = None,
+    depth_topic: o.Topic = None,
+    poses: o.Poses = None,
 ) -> None:
     """Find the objects in each frame, and write their masks."""
-    _spare_cores()
     from objslam.cli.detect import detect_recording
     from objslam.sources import open_recording
 
-    settings = _settings(config, detector, detector_weights, detector_config=detector_config)
-    detect_recording(open_recording(source, poses, intrinsics, depth_unit), out, settings, overwrite)
+    settings = o.settings(config, detector, detector_weights=detector_weights, detector_config=detector_config)
+    frames = open_recording(source, poses, intrinsics, depth_unit, (colour_topic, depth_topic))
+    detect_recording(frames, out, settings, overwrite)
+
+
+@app.command()
+def doctor() -> None:
+    """Check the libraries, the weights, the GPU and the camera."""
+    from objslam.cli.doctor import run_checks
+
+    raise typer.Exit(0 if run_checks() else 1)
+
+
+@calibrate.command("hand-eye")
+def calibrate_hand_eye(
+    source: o.Source,
+    out: Annotated[Path, typer.Option(help="The file to write.")] = Path("hand_eye.yaml"),
+    config: o.ConfigFile = None,
+    overwrite: o.OverwriteFile = False,
+    poses: Annotated[Path | None, typer.Option(help="A log of the tool's poses.", rich_help_panel="Robot")] = None,
+    pose_format: o.Format = o.PoseFormat.tum,
+    base_frame: o.BaseFrame = None,
+    tool_frame: o.ToolFrame = None,
+    gripper_mask: o.GripperMask = None,
+    intrinsics: o.Intrinsics = None,
+    depth_unit: o.DepthUnit = None,
+    colour_topic: o.Topic = None,
+    depth_topic: o.Topic = None,
+) -> None:
+    """Find the camera's place on the tool, and the clock offset, from a scan. No marker is needed."""
+    _check_new_file(out, overwrite)
+    from objslam.cli.calibrate import calibrate
+    from objslam.sources import Robot, open_images
+
+    frames = open_images(source, intrinsics, depth_unit, (colour_topic, depth_topic))
+    robot = Robot(poses, pose_format, None, base_frame, tool_frame)
+    calibrate(frames, robot, o.settings(config, gripper_mask=gripper_mask), out)
 
 
 @touch.command("add")
 def touch_add(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
-    touches: Annotated[Path, typer.Argument(help=TOUCH_HELP)],
+    touches: Annotated[Path, typer.Argument(help=o.TOUCH_HELP)],
     out: Annotated[Path | None, typer.Option(help="Write a new run folder, and leave this one as it is.")] = None,
-    overwrite: Overwrite = False,
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Fuse more presses into a saved map. The recording is not needed."""
-    _spare_cores()
     from objslam.cli.mapping import describe
     from objslam.pipeline import add_touches
 
@@ -115,10 +186,9 @@ def touch_add(
 
 @app.command()
 def demo(
-    out: Annotated[Path, typer.Option(help="The run folder to write.")] = DEMO_FOLDER, overwrite: Overwrite = False
+    out: Annotated[Path, typer.Option(help="The run folder to write.")] = DEMO_FOLDER, overwrite: o.Overwrite = False
 ) -> None:
     """Simulate a scan of a table, map it, and print the errors against the truth."""
-    _spare_cores()
     from objslam.cli.demo import run_demo
 
     run_demo(out, overwrite or out == DEMO_FOLDER)
@@ -130,10 +200,10 @@ def shape_prior(
     shapes: Annotated[int, typer.Option(min=32, help="Procedural shapes of each category.")] = 15_000,
     steps: Annotated[int, typer.Option(min=50)] = 20_000,
     hidden: Annotated[int, typer.Option(min=0, help="The decoder's width; 0 makes it linear.")] = 64,
-    overwrite: OverwriteFile = False,
+    overwrite: o.OverwriteFile = False,
 ) -> None:
     """Train the 16-d shape prior. An interrupted training continues when it is started again."""
-    _check_weights_file(out, overwrite)
+    _check_new_file(out, overwrite)
     from objslam.training.shape_prior import train_shape_prior
 
     errors = train_shape_prior(out, shapes, steps, hidden)
@@ -148,16 +218,16 @@ def detector(
     ] = None,
     steps: Annotated[int | None, typer.Option(min=50, help="Default: 5000, or 600 with --data.")] = None,
     config: Annotated[Path | None, typer.Option(help="Settings whose detector_classes name your categories.")] = None,
-    overwrite: OverwriteFile = False,
+    overwrite: o.OverwriteFile = False,
 ) -> None:
     """Train the Mask R-CNN. An interrupted training continues when it is started again."""
-    _check_weights_file(out, overwrite)
+    _check_new_file(out, overwrite)
     from objslam.training.detector import fine_tune_detector, train_detector
 
     if data is None:
         train_detector(out, steps or 5000)
     else:
-        frames, with_depth = fine_tune_detector(out, steps or 600, data, _settings(config, None, None))
+        frames, with_depth = fine_tune_detector(out, steps or 600, data, o.settings(config))
         typer.echo(f"Learnt from {frames} frames, {with_depth} of them with depth.")
     typer.echo(f"Wrote {out}. Use it with --detector maskrcnn --detector-weights.")
 
@@ -166,10 +236,10 @@ def detector(
 def uncertainty(
     out: Annotated[Path, typer.Option(help="The weights file to write.")] = Path("runs/uncertainty.json"),
     scenes: Annotated[int, typer.Option(min=3, help="Simulated runs to learn from.")] = 36,
-    overwrite: OverwriteFile = False,
+    overwrite: o.OverwriteFile = False,
 ) -> None:
     """Fit the vertices' standard deviations to the errors of simulated runs."""
-    _check_weights_file(out, overwrite)
+    _check_new_file(out, overwrite)
     _spare_cores()
     from objslam.training.uncertainty import train_uncertainty
 
@@ -177,9 +247,22 @@ def uncertainty(
     typer.echo(f"Wrote {out}.")
 
 
-def _check_weights_file(out: Path, overwrite: bool) -> None:
+def _check_new_file(out: Path, overwrite: bool) -> None:
     if out.is_dir() or (out.exists() and not overwrite):
         raise InputError(f"{out}: exists already; name another file, or replace a file with --overwrite")
+
+
+@app.callback()
+def _prepare(context: typer.Context) -> None:
+    if context.invoked_subcommand != "train":
+        _spare_cores()
+    log = logging.getLogger("objslam")
+    log.handlers, log.level = [_ToTerminal()], logging.INFO
+
+
+class _ToTerminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr, flush=True)  # a progress bar replaces sys.stderr while it shows
 
 
 def _spare_cores() -> None:

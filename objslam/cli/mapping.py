@@ -1,5 +1,6 @@
 """A run as the terminal shows it."""
 
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -7,11 +8,14 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
+from objslam.cli.view import view_run
 from objslam.config import Config
 from objslam.export.saved_run import Run
 from objslam.model.frame import Frame
+from objslam.monitor import robot_warning
 from objslam.pipeline import Touches, run
-from objslam.sources.recording import Recording
+from objslam.sources.source import Source
+from objslam.viewer import Address
 
 INTERRUPTED = 130
 
@@ -31,23 +35,35 @@ def describe(result: Run, out: Path) -> None:
 
 
 def map_with_progress(
-    frames: Recording | list[Frame], out: Path, config: Config, touches: Touches, overwrite: bool
+    frames: Source | list[Frame],
+    out: Path,
+    config: Config,
+    touches: Touches,
+    overwrite: bool,
+    resume: Path | None = None,
+    record: Path | None = None,
+    view: Address | None = None,
 ) -> Run:
     with progress_bar() as bar:
-        task = bar.add_task("", total=len(frames))
+        task = bar.add_task("", total=frames.count if isinstance(frames, Source) else len(frames))
 
         def progress(stage: str, done: int) -> None:
             bar.update(task, description=stage, completed=done)
 
-        result = run(frames, out, config, touches, overwrite, progress)
-    for problem in frames.skipped[:3] if isinstance(frames, Recording) else []:
+        result = run(frames, out, config, touches, overwrite, progress, resume=resume, record=record, view=view)
+    for problem in frames.skipped[:3] if isinstance(frames, Source) else []:
         typer.echo(f"Skipped {problem}", err=True)
-    stats = result.stats
+    stats, cut_short = result.stats, result.interrupted and not config.real_time  # Ctrl-C is how a live run ends
+    live = f" {result.dropped} dropped; 99% of poses within {result.latency_p99_ms or 0:.0f} ms." * config.real_time
     typer.echo(
         f"Tracked {stats['tracked']} of {stats['frames']} frames at {stats['frames'] / result.loop_seconds:.0f} fps;"
-        f" {result.lost} lost, {result.skipped} skipped.{' Interrupted; saved the map so far.' * result.interrupted}"
+        f" {result.lost} lost, {result.skipped} skipped.{live}{' Interrupted; saved the map so far.' * cut_short}"
     )
     describe(result, out)
-    if result.interrupted:
+    if result.robot_disagreement:
+        typer.echo(robot_warning(result.robot_disagreement), err=True)
+    if cut_short:
         raise typer.Exit(INTERRUPTED)
+    if view and not result.interrupted and sys.stdin.isatty():
+        view_run(out, view)
     return result

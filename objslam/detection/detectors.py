@@ -1,6 +1,7 @@
 """The choice of detector."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -9,6 +10,7 @@ from objslam.config import Config
 from objslam.detection.depth_segmenter import segment
 from objslam.detection.tidying import tidied
 from objslam.geometry.arrays import Array
+from objslam.geometry.depth import NEAREST
 from objslam.model.frame import Frame, Masks
 
 Detector = Callable[[Frame, Array | None], Masks]  # it is also given the support plane, in the camera's frame
@@ -16,7 +18,16 @@ Detector = Callable[[Frame, Array | None], Masks]  # it is also given the suppor
 
 def make_detector(config: Config) -> Detector:
     detect = _chosen(config)
-    return lambda frame, support: tidied(detect(frame, support), frame, support, config)
+
+    def detector(frame: Frame, support: Array | None) -> Masks:
+        if not (blocked := (frame.depth > 0) & (frame.depth < NEAREST)).any():
+            return tidied(detect(frame, support), frame, support, config)
+        masks = detector(replace(frame, depth=frame.depth * ~blocked), support)
+        labels, categories = masks.labels, masks.categories
+        on_gripper = 2 * np.bincount(labels[blocked], minlength=labels.max() + 1) > np.bincount(labels.ravel())
+        return Masks(labels * ~(blocked | on_gripper[labels]), categories)
+
+    return detector
 
 
 def _chosen(config: Config) -> Detector:

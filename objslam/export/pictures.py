@@ -13,6 +13,22 @@ from objslam.geometry.transforms import invert, look_at
 from objslam.model.frame import Frame, Masks
 
 TILE = 220
+SIGMAS = np.array([0.0003, 0.001, 0.003, 0.01])
+SIGMA_COLOURS = np.array([[60, 110, 200], [110, 205, 170], [250, 215, 80], [215, 50, 50]], float)
+
+
+def sigma_colours(sigmas: Array) -> Array:
+    return np.column_stack([np.interp(np.log(sigmas), np.log(SIGMAS), channel) for channel in SIGMA_COLOURS.T])
+
+
+def legend(colours: Array, names: list[str]) -> str:
+    """As HTML."""
+    swatches = (f'<span style="color:#{colour.astype(np.uint8).tobytes().hex()}">&#9632;</span>' for colour in colours)
+    return f"<br><small>{' '.join(swatch + name for swatch, name in zip(swatches, names, strict=True))}</small>"
+
+
+def sigma_legend() -> str:
+    return legend(SIGMA_COLOURS, [f"{1000 * sigma:g}" for sigma in SIGMAS]) + " <small>mm</small>"
 
 
 def colour_of(number: int) -> Array:

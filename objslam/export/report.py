@@ -7,15 +7,15 @@ from typing import Any
 import cv2
 import numpy as np
 
-from objslam.export.pictures import TILE, close_up, colour_of, orbit, shade
+from objslam.export.pictures import TILE, close_up, colour_of, legend, orbit, shade, sigma_colours, sigma_legend
 from objslam.geometry.arrays import Array
 from objslam.geometry.planes import frame_on
 from objslam.geometry.rasteriser import merge
 from objslam.geometry.transforms import apply, invert
+from objslam.history import Result
 from objslam.model.map_object import MapObject
 from objslam.model.object_map import ObjectMap
 from objslam.model.surface import Origin
-from objslam.slam import Result
 
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
@@ -24,17 +24,6 @@ img, svg { max-width: 100%; vertical-align: middle } .side { display: flex; flex
 """
 PLAN = 420
 ORIGIN_COLOURS = np.array([[205, 205, 205], [80, 150, 235], [245, 130, 40]], float)  # by Origin
-SIGMAS = np.array([0.0003, 0.001, 0.003, 0.01])
-SIGMA_COLOURS = np.array([[60, 110, 200], [110, 205, 170], [250, 215, 80], [215, 50, 50]], float)
-
-
-def _sigma_colours(sigmas: Array) -> Array:
-    return np.column_stack([np.interp(np.log(sigmas), np.log(SIGMAS), channel) for channel in SIGMA_COLOURS.T])
-
-
-def _legend(colours: Array, names: list[str]) -> str:
-    swatches = (f'<span style="color:#{colour.astype(np.uint8).tobytes().hex()}">&#9632;</span>' for colour in colours)
-    return f"<br><small>{' '.join(swatch + name for swatch, name in zip(swatches, names, strict=True))}</small>"
 
 
 def _image(image: Array, description: str) -> str:
@@ -88,7 +77,7 @@ def _object_row(item: MapObject, level_item: MapObject, result: Result, T_level_
         _image(photograph, "as seen"),
         _image(shade(item.mesh, colour, T_object_camera, camera, photograph), "as mapped"),
         _image(shade(mesh, ORIGIN_COLOURS[surface.origin], *behind), "how each part is known"),
-        _image(shade(mesh, _sigma_colours(surface.sigma), *behind), "standard deviation"),
+        _image(shade(mesh, sigma_colours(surface.sigma), *behind), "standard deviation"),
     ]
     size = " &times; ".join(f"{1000 * side:.0f}" for side in np.ptp(item.mesh.vertices, axis=0))
     facts = [f"<b>{item.id}: {escape(item.category)}</b>", f"{size} mm", f"seen in {item.views} keyframes"]
@@ -105,15 +94,19 @@ def report(result: Result, stats: dict[str, Any]) -> str:
     level_map, path = result.map.moved(T_level_world), apply(T_level_world, result.poses[:, :3, 3])
     pairs = zip(result.map.objects, level_map.objects, strict=True)
     rows = "".join(_object_row(item, level_item, result, T_level_world) for item, level_item in pairs)
-    shown = {name: round(value, 2) if isinstance(value, float) else value for name, value in stats.items()}
+    shown = {
+        name: round(value, 3) if isinstance(value, float) else value
+        for name, value in stats.items()
+        if value is not None
+    }
     figures = "".join(f"<tr><th>{name.replace('_', ' ')}</th><td>{escape(str(x))}" for name, x in shown.items())
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>objslam: {escape(title)}</title><style>{STYLE}</style>
 <h1>{escape(title)}</h1>
 <h2>Map and trajectory</h2><div class="side"><div>{_overview(level_map, path[0])}</div>{_plan(level_map, path)}</div>
 <h2>Objects</h2><table><tr><th></th><th>Seen</th><th>Mapped</th>
-<th>From behind{_legend(ORIGIN_COLOURS, [origin.name.lower() for origin in Origin])}</th>
-<th>Standard deviation{_legend(SIGMA_COLOURS, [f"{1000 * sigma:g}" for sigma in SIGMAS])} <small>mm</small></th></tr>
+<th>From behind{legend(ORIGIN_COLOURS, [origin.name.lower() for origin in Origin])}</th>
+<th>Standard deviation{sigma_legend()}</th></tr>
 {rows}</table>
 <h2>Frames and timings</h2><table>{figures}</table></html>
 """

@@ -1,14 +1,20 @@
 """Putting a run's files into a folder without harming anything else in it."""
 
+import json
+import os
 import re
+import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from objslam.errors import InputError
 
-MANIFEST = "written.txt"
+MANIFEST, MAP, CHECKPOINTS = "written.txt", "map.json", ".checkpoints"
+IN_PLAIN_SIGHT = {MAP, "trajectory.txt", "stats.json", "config.json"}  # of a checkpoint
+READERS_GRACE = 1.0  # seconds
 _RUN_FILE = re.compile(
     r"(written|trajectory)\.txt|report\.html|touches\.csv|(map|stats|config)\.json|objects/\d+\.(ply|safetensors)"
     r"|keyframes/((rgb|depth|masks)/\d{6}\.(png|json)|(cam_K|poses|timestamps)\.txt)"
@@ -46,18 +52,70 @@ def make_writable(folder: Path) -> None:
         raise InputError(f"{folder}: {error.strerror}; name a folder that can be written to") from error
 
 
+def link(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        target.hardlink_to(source)
+    except OSError:  # FAT and some network drives have no links
+        shutil.copyfile(source, target)
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
 @contextmanager
-def replacing_run(folder: Path) -> Iterator[Path]:
-    """Yield a scratch folder. Only when it has been filled do its files replace those of the earlier run."""
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as name:
-        scratch = Path(name)
+def replacing_run(folder: Path, final: bool) -> Iterator[Path]:
+    """Yield a new folder to fill. Whenever this is cut short, map.json leads to a whole run, the old or the new.
+
+    It is first pointed at that folder, which is all that a checkpoint needs. A final run's files then follow.
+    """
+    root = folder / CHECKPOINTS
+    scratch, pointed_at = root / str(time.time_ns()), False
+    try:
+        scratch.mkdir(parents=True)
+        earlier = sorted(set(root.iterdir()) - {scratch})
+
+        def put(name: str, text: str | None = None) -> None:
+            partial = scratch / "partial"
+            link(scratch / name, partial) if text is None else partial.write_text(text)
+            if earlier or not final:  # a robot's power gets cut
+                _flush(partial)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            partial.replace(folder / name)
+
         yield scratch
-        written = sorted(_files(scratch) | {MANIFEST})
-        (scratch / MANIFEST).write_text("\n".join(written) + "\n")
-        for stale in _earlier_files(folder).difference(written):
-            (folder / stale).unlink(missing_ok=True)
+        written, old = _files(scratch), _earlier_files(folder)
+        for name in written if earlier or not final else ():
+            _flush(scratch / name)
+        shown = (written if final else IN_PLAIN_SIGHT) | {MANIFEST}
+        put(MANIFEST, "\n".join(sorted(shown | old)) + "\n")
+        put(MAP, _pointing_into(scratch))
+        pointed_at = True
+        for name in sorted(shown - {MAP, MANIFEST}):
+            put(name)
+        if final:
+            for stale in old - shown:
+                (folder / stale).unlink(missing_ok=True)
+                with suppress(OSError):
+                    (folder / stale).parent.rmdir()
+            put(MANIFEST, "\n".join(sorted(shown)) + "\n")
+            put(MAP)
+            time.sleep(READERS_GRACE * bool(earlier))
+        for each in [root] if final else earlier[:-1]:
+            shutil.rmtree(each, ignore_errors=True)
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}; make room there, or name another folder") from error
+    finally:
+        if not pointed_at:
+            shutil.rmtree(scratch, ignore_errors=True)
             with suppress(OSError):
-                (folder / stale).parent.rmdir()
-        for relative in written:
-            (folder / relative).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / relative).replace(folder / relative)
+                root.rmdir()
+
+
+def _pointing_into(checkpoint: Path) -> str:
+    document, prefix = json.loads((checkpoint / MAP).read_bytes()), f"{CHECKPOINTS}/{checkpoint.name}"
+    for entry in document["objects"]:
+        entry |= {key: f"{prefix}/{entry[key]}" for key in ("mesh", "field")}
+    return json.dumps(document | {"checkpoint": prefix}, indent=1)

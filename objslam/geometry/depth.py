@@ -9,6 +9,8 @@ from objslam.geometry.camera import Camera
 
 TAPS = 3  # on each side of the centre
 NOISE_FLOOR = 0.0004
+# The depth given to the gripper's pixels. It hides what is behind them, where 0 would leave that open.
+BLOCKED, NEAREST = 0.001, 0.01
 
 
 class Surfels(NamedTuple):
@@ -61,7 +63,7 @@ def _surfels(depth: Array, camera: Camera, us: Array, vs: Array, step: int, out:
     reach = 3 / camera.fx
     for i in range(len(us)):
         u, v = us[i], vs[i]
-        if depth[v, u] <= 0:
+        if depth[v, u] < NEAREST:
             continue
         w, a, b, scatter, out.support[i], out.occluded[i] = _fit(depth, u, v, step, reach)
         # On a flat surface a wider window gives a far better normal.

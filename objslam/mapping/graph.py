@@ -16,7 +16,7 @@ from objslam.mapping.landmark import Landmark
 from objslam.model.frame import Keyframe
 from objslam.shape.estimate import STEP_SIGMAS, SUPPORT_SIGMAS
 
-FIXED = 1e-7
+FIXED, KEPT_SHAPE = 1e-7, 1e-3
 SUPPORT_DRIFT = 0.01  # pins the support's slide and spin, which nothing observes
 SEEN_SUPPORT_SIGMAS = np.array([0.004, 0.004, 0.001])
 
@@ -31,6 +31,7 @@ class Graph:
     landmarks: list[Landmark] = field(default_factory=list)
     T_world_support: Array | None = None
     seen_supports: dict[int, Array] = field(default_factory=dict)  # T_camera_support, by keyframe
+    restored: int = 0  # keyframes of a saved map, which stay where they are
 
     def add_keyframe(self, keyframe: Keyframe) -> None:
         given, links = keyframe.frame.T_world_camera, keyframe.links
@@ -81,7 +82,9 @@ class Graph:
         keyframe, config = self.keyframes[index], self.config
         neighbours.update(link.other for link in keyframe.links)
         found = [factors.odometry_factor(X(link.other), X(index), link) for link in keyframe.links]
-        if (given := keyframe.frame.T_world_camera) is not None:
+        if index < self.restored:
+            found.append(factors.pose_prior_factor(X(index), self.poses[index], FIXED, FIXED))
+        elif (given := keyframe.frame.T_world_camera) is not None:
             sigmas = config.pose_sigma_rotation, config.pose_sigma_position
             found.append(factors.pose_prior_factor(X(index), given, *sigmas))
         elif index == 0 and all(other.frame.T_world_camera is None for other in self.keyframes):
@@ -98,6 +101,8 @@ class Graph:
         else:
             keys = [pose, S(landmark.id)]
             found = [factors.shape_prior_factor(keys[1], *estimate.prior.gaussian(estimate.category))]
+            if landmark.past:  # the graph has lost the views that made its shape
+                found = [factors.shape_prior_factor(keys[1], estimate.shape, np.eye(size - 6) / KEPT_SHAPE)]
             if self.T_world_support is not None:
                 found.append(factors.support_factor(P(0), pose, np.eye(4), SUPPORT_SIGMAS[estimate.stance]))
                 if (row := estimate.sinking(self.T_world_support)).any():

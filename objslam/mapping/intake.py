@@ -1,7 +1,6 @@
 """From a keyframe's masks to observations of old and new landmarks."""
 
 from collections import Counter
-from collections.abc import Callable
 from itertools import combinations
 from typing import NamedTuple
 
@@ -9,7 +8,9 @@ import numpy as np
 
 from objslam.geometry.arrays import Array
 from objslam.geometry.planes import heights
-from objslam.mapping.association import associate, divide
+from objslam.geometry.transforms import apply
+from objslam.geometry.visibility import verdict
+from objslam.mapping.association import associate, divide, gaps
 from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
 from objslam.model.frame import Frame, Masks
@@ -17,6 +18,7 @@ from objslam.shape.observation import Observation, observe
 
 MIN_HEIGHT = 0.0025
 MAX_SIZE = 0.7
+MAX_RESTING_GAP = 0.025
 LARGE_PART = 0.15  # of the masks on one object
 
 
@@ -31,8 +33,10 @@ class Sighting(NamedTuple):
 class Intake:
     """It remembers every keyframe's masks by object id, and how often masks disagreed with the map's division."""
 
-    def __init__(self, graph: Graph, next_id: Callable[[], int]) -> None:
-        self.graph, self._next_id = graph, next_id
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.last_id = graph, 0
+        self.T_given_world: Array | None = None  # to the frame of the workspace
+        self.relabelled: set[int] = set()  # keyframes, since the last snapshot
         self.labels: list[Array] = []
         self.supports: list[Array | None] = []  # the plane in each keyframe's camera
         self.with_masks: set[int] = set()
@@ -47,8 +51,8 @@ class Intake:
         for label, owners in matches.items():
             mask, category = masks.labels == label, masks.categories.get(label)
             if not owners:
-                ids[mask] = number = self._next_id()
-                new[number] = category
+                ids[mask] = self.last_id = self.last_id + 1
+                new[self.last_id] = category
             elif len(owners) > 1:
                 ids[mask] = divide(frame, mask, owners, graph.poses[index])
                 self.joined.update(combinations(sorted(owner.id for owner in owners), 2))
@@ -56,14 +60,22 @@ class Intake:
                 ids[mask] = owners[0].id
                 owners[0].labels.update([category] if category else [])
         self.labels.append(ids)
+        self.relabelled.add(index)
         self.with_masks.update([index] if matches else [])
         for landmark in dict.fromkeys(owner for owners in matches.values() for owner in owners):
             if (observation := self.observation(index, landmark.id)) is not None:
-                landmark.observations[index] = observation
+                landmark.observations[index], landmark.misses = observation, 0
         seen = [(number, category, self.observation(index, number)) for number, category in new.items()]
-        return [
-            Sighting(i, name, each) for i, name, each in seen if each and self._is_object(each, self.supports[index])
-        ]
+        place = graph.poses[index], self.supports[index]
+        return [Sighting(i, name, each) for i, name, each in seen if each and self._is_object(each, *place)]
+
+    def skip(self, index: int) -> None:
+        """For a keyframe that there was no time to look at."""
+        self.labels.append(np.zeros(self.graph.keyframes[index].frame.depth.shape, np.uint16))
+
+    def relabel(self, index: int, old: int, new: int) -> None:
+        self.labels[index] = np.where(self.labels[index] == old, np.uint16(new), self.labels[index])
+        self.relabelled.add(index)
 
     def observation(self, index: int, number: int) -> Observation | None:
         frame, noise = self.graph.keyframes[index].frame, self.graph.config.depth_noise
@@ -77,7 +89,7 @@ class Intake:
         seen = (
             observe(0, frame, masks.labels, label, support, noise) for label, owners in matches.items() if not owners
         )
-        return any(each and self._is_object(each, support) for each in seen)
+        return any(each and self._is_object(each, T_world_camera, support) for each in seen)
 
     def _dissolve_merged(self, masks: Masks, matches: dict[int, list[Landmark]]) -> None:
         """A landmark that most keyframes see as several objects was born of a merged mask: start its parts afresh."""
@@ -90,12 +102,36 @@ class Intake:
                     self.graph.landmarks.remove(landmark)
                     matches.update({label: [] for label in parts})
 
-    @staticmethod
-    def _is_object(observation: Observation, support: Array | None) -> bool:
-        """Not a patch of the support, nor a piece of the room."""
+    def _is_object(self, observation: Observation, T_world_camera: Array, support: Array | None) -> bool:
+        """Not a patch of the support, a piece of the room, or a hand."""
         points = observation.points
         if not observation.has_depth:
-            return support is not None
+            if support is None:
+                return False
+            ray = np.append(np.median(observation.rays.directions[observation.rays.must_stop], axis=0), 1)
+            return self._in_workspace(apply(T_world_camera, ray * (support[3] - 0.02) / -(ray @ support[:3])))
         if np.ptp(np.percentile(points, [2, 98], axis=0), axis=0).max() > MAX_SIZE:
             return False
-        return support is None or bool(np.percentile(np.abs(heights(support, points)), 60) > MIN_HEIGHT)
+        if support is not None and np.percentile(np.abs(heights(support, points)), 60) < MIN_HEIGHT:
+            return False
+        middle = apply(T_world_camera, np.median(points, axis=0))
+        return self._in_workspace(middle) and not self._is_passing(observation, T_world_camera, support)
+
+    def _in_workspace(self, point_world: Array) -> bool:
+        if (box := self.graph.config.workspace) is None or self.T_given_world is None:
+            return box is None
+        point = apply(self.T_given_world, point_world)
+        return bool((point >= box[:3]).all() and (point <= box[3:]).all())
+
+    def _is_passing(self, observation: Observation, T_world_camera: Array, support: Array | None) -> bool:
+        """It is where a keyframe saw nothing, and it reaches in from outside the picture or rests on nothing."""
+        graph, points = self.graph, observation.points[:200]
+        world, floats = apply(T_world_camera, points), False
+        if support is not None and (height := heights(support, points)).min() > MAX_RESTING_GAP:
+            lowest = world[height < height.min() + 0.01]
+            floats = all(gaps(each, lowest).min() > MAX_RESTING_GAP for each in graph.landmarks)
+        if not (floats or observation.cut_off):
+            return False
+        earlier = zip((each.frame for each in graph.keyframes), graph.poses, strict=True)
+        verdicts = (verdict(world, frame.depth, frame.camera, T, 2 * graph.config.depth_noise) for frame, T in earlier)
+        return any(each.seen_through > len(world) / 2 for each in verdicts)

@@ -1,7 +1,7 @@
 """An object while it is being mapped."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,8 @@ from objslam.shape.presses import NO_PRESSES, Presses
 MISFIT_FLOOR = 0.05  # metres of noise floor for each unit of misfit: a wrong shape must not pull on cameras
 HULL_WEIGHT = 0.1  # a hull has its keyframes' errors built in, and odometry has used their depth already
 SYMMETRY_TOLERANCE = 0.002
+MAX_PAST = 30
+UPRIGHT, RESTING_GAP = 0.995, 0.006
 
 
 class Linearisation(NamedTuple):
@@ -50,6 +52,19 @@ class Landmark:
     splits: int = 0  # keyframes in which several large masks lay on it
     correction: Correction | None = None
     measurements: Measurements | None = None
+    refined_with: int = 0  # views
+    past: list[tuple[Observation, Array]] = field(default_factory=list)  # before it was moved, with T_object_camera
+    past_misfit: float = 0.0
+    misses: int = 0  # keyframes that saw through it since one saw it
+    unlike: set[tuple[int, int]] = field(default_factory=set)  # absent objects that it was compared with, and when
+
+    @property
+    def sightings(self) -> frozenset[int]:
+        return frozenset([*self.observations, *(observation.keyframe for observation, _ in self.past)])
+
+    @property
+    def has_depth(self) -> bool:
+        return any(each.has_depth for each in [*self.observations.values(), *(each for each, _ in self.past)])
 
     @property
     def label(self) -> str | None:
@@ -57,17 +72,18 @@ class Landmark:
 
     @property
     def misfit(self) -> float:
-        known = self.linearisations.values()
+        if not (known := self.linearisations.values()):
+            return self.past_misfit
         return sum(each.contradicted for each in known) / max(sum(each.evidence for each in known), 1)
 
     def views(self, poses: list[Array], most: int | None = None) -> list[View]:
         """With a limit, the largest view from each stretch of the object's history."""
-        observations = [self.observations[index] for index in sorted(self.observations)]
-        if most is not None and len(observations) > most:
-            stretches = np.array_split(np.arange(len(observations)), most)
-            areas = [each.rays.areas[each.rays.must_stop].sum() for each in observations]
-            observations = [observations[max(stretch, key=areas.__getitem__)] for stretch in stretches]
-        return [View(each, poses[each.keyframe]) for each in observations]
+        views = [View(each, self.estimate.T_world_object @ T) for each, T in self.past]
+        views += [View(self.observations[index], poses[index]) for index in sorted(self.observations)]
+        if most is not None and len(views) > most:
+            areas = [each.rays.areas[each.rays.must_stop].sum() for each, _ in views]
+            views = [views[max(part, key=areas.__getitem__)] for part in np.array_split(np.arange(len(views)), most)]
+        return views
 
     def world_points(self, poses: list[Array], count: int = 300) -> Array:
         views = self.views(poses, 6)
@@ -75,9 +91,28 @@ class Landmark:
 
     def replace_estimate(self, estimate: Estimate, poses: list[Array]) -> None:
         """For a jump that the linearisations and the correction cannot follow."""
-        maker = max(self.observations)
+        T_new_old = estimate.T_object_world @ self.estimate.T_world_object
+        self.past = [(observation, T_new_old @ T) for observation, T in self.past]
+        self.correction, self.measurements = None, None
+        self._jump(estimate, poses)
+
+    def detach(self, poses: list[Array]) -> None:
+        """It is about to move. Its views so far go with it, and say no more about their cameras."""
+        self.past = [(each, self.estimate.T_object_world @ T) for each, T in self.views(poses, MAX_PAST)]
+        self.observations, self.past_misfit = {}, self.misfit
+        self.linearisations.clear()
+
+    def place(self, T_world_object: Array, poses: list[Array], T_world_support: Array | None) -> None:
+        """Move it, shape and all."""
+        stance = self.estimate.stance
+        if T_world_support is not None:
+            T = invert(T_world_support) @ T_world_object
+            stance = "free" if T[2, 2] < UPRIGHT else "raised" if abs(T[2, 3]) > RESTING_GAP else "resting"
+        self._jump(replace(self.estimate, T_world_object=T_world_object, stance=stance), poses)
+
+    def _jump(self, estimate: Estimate, poses: list[Array]) -> None:
+        maker, self.estimate = max(self.observations, default=len(poses) - 1), estimate
         self.tie = (maker, invert(poses[maker]) @ estimate.T_world_object) if estimate.hull else None
-        self.estimate, self.correction, self.measurements = estimate, None, None
         self.linearisations.clear()
 
     def linearise(self, keyframe: int, T_world_camera: Array, level: int, rays: int, config: Config) -> None:
@@ -103,6 +138,7 @@ class Landmark:
 
     def published(self, poses: list[Array], T_world_support: Array | None) -> MapObject:
         estimate = self.completed(poses, T_world_support)
+        T_shown_own = estimate.T_object_world @ self.estimate.T_world_object
         return MapObject(
             self.id,
             estimate.category,
@@ -115,9 +151,10 @@ class Landmark:
             handle="seen" if self.estimate.with_handle else "guessed" if estimate.with_handle else "none",
             symmetry=_symmetry(estimate),
             stance=estimate.stance,
-            views=len(self.observations),
+            views=len(self.sightings),
             presses=round(self.presses.shares.sum()),
             misfit=float(self.misfit),
+            earlier_views={observation.keyframe: T_shown_own @ T for observation, T in self.past},
             measurements=self.measurements,
         )
 

@@ -32,17 +32,20 @@ def find_duplicate(graph: Graph, joined: Counter[tuple[int, int]]) -> tuple[Land
 def is_ghost(landmark: Landmark, graph: Graph, with_masks: set[int]) -> bool:
     """Cameras have looked through it more often than at it, or a detector that saw its place almost never agreed."""
     others = [index for index in range(len(graph.poses)) if index not in landmark.observations]
-    if len(others) <= len(landmark.observations):
+    if landmark.past or len(others) <= len(landmark.observations):
         return False
     points, looked_through, overlooked = landmark.world_points(graph.poses, 120), 0, 0
     chances = 0
-    if not any(observation.has_depth for observation in landmark.observations.values()):
+    if not landmark.has_depth:
         points = apply(landmark.estimate.T_world_object, landmark.estimate.field.bounds.mean(axis=0)[None])
     for index in others:
         frame, local = graph.keyframes[index].frame, apply(invert(graph.poses[index]), points)
         u, v, in_view = frame.camera.project(local)
         beyond = (frame.depth[v, u] - local[:, 2])[in_view & (frame.depth[v, u] > 0)]
-        looked_through += (beyond > SEEN_THROUGH).sum() > 0.6 * len(points)
+        through = (beyond > SEEN_THROUGH).sum()
+        if index < min(landmark.observations) and through > 0.4 * len(beyond):
+            continue  # it had not been put there yet
+        looked_through += through > 0.6 * len(points)
         unhidden = (np.abs(beyond) < SEEN_THROUGH).sum() if len(points) > 1 else in_view.sum() - len(beyond)
         overlooked += index in with_masks and unhidden > 0.6 * len(points)
         chances += index in with_masks and (in_view.sum() - (beyond < -SEEN_THROUGH).sum()) > 0.5 * len(points)

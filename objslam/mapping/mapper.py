@@ -1,24 +1,28 @@
 """The mapper: a keyframe or a press in, a snapshot out. Its work is bounded in iterations, so it is repeatable."""
 
 from dataclasses import replace
-from itertools import count
 
 import numpy as np
 
 from objslam.config import Config
 from objslam.detection.detectors import make_detector
+from objslam.geometry.arrays import Array
 from objslam.geometry.planes import plane_of
 from objslam.geometry.transforms import invert
+from objslam.mapping.changes import Changes, differ
 from objslam.mapping.graph import Graph
 from objslam.mapping.intake import Intake
 from objslam.mapping.landmark import Landmark
 from objslam.mapping.life_cycle import find_duplicate, is_ghost
 from objslam.mapping.refinement import refine
+from objslam.mapping.robot_check import RobotCheck
+from objslam.mapping.saved import restore
 from objslam.mapping.support import measure_support, stand_in_support
-from objslam.mapping.touch import owner_of, patches
+from objslam.mapping.touch import Touches
 from objslam.model.contact import Contact
 from objslam.model.frame import Frame, Keyframe, Link, Masks
 from objslam.model.map_object import MapObject
+from objslam.model.object_map import ObjectMap
 from objslam.model.snapshot import Snapshot
 from objslam.shape.estimate import View
 from objslam.shape.fitting import FINE, Fitter
@@ -32,42 +36,76 @@ FIT_VIEWS, RUNNING_VIEWS, FINAL_VIEWS = 5, 8, 40
 RUNNING_EFFORT, FINAL_EFFORT = (1200, 15), (4000, 50)  # of the neural SDFs: samples an object, and steps
 REFINE_EVERY = 10  # keyframes
 LOOP_GAP = 8  # keyframes
+SAME_VIEW, KEYFRAMES_OF_ONE_VIEW = 0.08, 3
 
 
 class Mapper:
     def __init__(self, config: Config) -> None:
         self.config, self.prior, self.graph = config, load_prior(config.shape_prior), Graph(config)
-        self.intake = Intake(self.graph, count(1).__next__)
-        self._detect = make_detector(config)
-        self._presses: list[tuple[Contact, Landmark | None]] = []
+        self.intake, self.touches, self._robot = Intake(self.graph), Touches(self.graph), RobotCheck()
+        self.changes, self.detect = Changes(self.graph, self.touches, self._fitter), make_detector(config)
 
-    def add(self, keyframe: Keyframe) -> Snapshot:
-        graph, index = self.graph, keyframe.index
-        graph.add_keyframe(keyframe)
-        self.intake.supports.append(measure_support(graph, index, keyframe.frame))
-        masks = self._detect(keyframe.frame, self.intake.supports[index])
-        for number, category, observation in self.intake.take(index, masks):
-            fit = recognise(self.prior, self._fitter([View(observation, graph.poses[index])]), category)
-            graph.landmarks.append(Landmark(number, fit.estimate, {index: observation}))
-            graph.landmarks[-1].labels.update([category] if category else [])
-            graph.landmarks[-1].replace_estimate(fit.estimate, graph.poses)
+    def add(self, *keyframes: Keyframe) -> Snapshot:
+        """Only the last is searched for objects. There are several when the mapper has fallen behind a live camera."""
+        graph, index = self.graph, keyframes[-1].index
+        for keyframe in keyframes:
+            graph.add_keyframe(keyframe)
+            self._robot.add(keyframe)
+            self.intake.supports.append(measure_support(graph, keyframe.index, keyframe.frame))
+            if keyframe.index < index:
+                self.intake.skip(keyframe.index)
+        self._take_masks(index, self.detect(keyframe.frame, self.intake.supports[index]))
         in_view = [landmark for landmark in graph.landmarks if index in landmark.observations]
         for landmark in in_view:
             self._reconsider(landmark)
-        graph.optimise(range(max(0, index + 1 - self.config.window), index + 1), in_view, WINDOW_SCHEDULE)
+        window = range(max(0, min(index + 1 - self.config.window, keyframes[0].index)), index + 1)
+        graph.optimise(window, in_view, WINDOW_SCHEDULE)
         if self._closes_loop(keyframe, in_view):
             graph.solve(range(index + 1), graph.landmarks)
         self._prune()
-        if (index + 1) % REFINE_EVERY == 0:
-            fresh = [each for each in graph.landmarks if max(each.observations) > index - REFINE_EVERY]
+        if (index + 1) % REFINE_EVERY == 0 and not self.config.real_time:
+            fresh = [each for each in graph.landmarks if max(each.sightings) > index - REFINE_EVERY]
             self._refine(fresh, RUNNING_VIEWS, *RUNNING_EFFORT)
         return self._snapshot()
 
-    def sees_new_object(self, frame: Frame, link: Link) -> bool:
-        """Detect on a frame that is not a keyframe."""
-        T_world_camera, T_world_support = self.graph.poses[link.other] @ link.T_other_camera, self.graph.T_world_support
+    def sees_change(self, frame: Frame, link: Link) -> bool:
+        """Whether a frame that is not a keyframe shows an object come or gone."""
+        graph = self.graph
+        T_world_camera, T_world_support = graph.poses[link.other] @ link.T_other_camera, graph.T_world_support
+        here = [i for i, T in enumerate(graph.poses) if np.abs(T - T_world_camera).max() < SAME_VIEW]
+        # A detector that flickers must not fill the memory with keyframes.
+        if len(here) >= KEYFRAMES_OF_ONE_VIEW and not differ(graph, here[-1], frame, T_world_camera):
+            return False
+        if self.changes.in_doubt(frame, T_world_camera):
+            return True
         support = None if T_world_support is None else plane_of(invert(T_world_camera) @ T_world_support)
-        return self.intake.has_new_object(frame, self._detect(frame, support), T_world_camera, support)
+        return self.intake.has_new_object(frame, self.detect(frame, support), T_world_camera, support)
+
+    def polish(self) -> Snapshot | None:
+        """In a spare moment, fit the correction that is most out of date."""
+        stale = [x for x in self.graph.landmarks if x.measurements is None or len(x.sightings) > 1.3 * x.refined_with]
+        if not stale:
+            return None
+        self._refine([min(stale, key=lambda each: each.refined_with)], RUNNING_VIEWS, *RUNNING_EFFORT)
+        return self._snapshot()
+
+    def anchor(self, T_given_world: Array) -> None:
+        self.intake.T_given_world = T_given_world
+
+    def hold(self, number: int) -> Snapshot:
+        self.changes.hold(number)
+        return self._snapshot()
+
+    def release(self, number: int, motion: Array) -> Snapshot:
+        self.changes.release(number, motion)
+        return self._snapshot()
+
+    def restore(self, saved: ObjectMap, keyframes: list[Frame], presses: list[Contact], fit: bool = True) -> Snapshot:
+        restore(self.intake, self.prior, saved, keyframes)
+        self.touches.add(presses)
+        self.touches.assign()
+        self._refine(self.graph.landmarks if fit else [], RUNNING_VIEWS, *RUNNING_EFFORT)
+        return self._snapshot()
 
     def touch(self, contacts: list[Contact]) -> Snapshot:
         touched = self._take(contacts)
@@ -81,43 +119,42 @@ class Mapper:
         graph, cameras = self.graph, range(len(self.graph.poses))
         if cameras:
             graph.solve(cameras, graph.landmarks)
-            self._assign_presses()
+            self.touches.assign()
             for landmark in graph.landmarks:
+                if landmark.past and landmark.observations:
+                    self.changes.realign(landmark)
                 self._recognise(landmark, thorough=True)
             self._prune()
-            self._assign_presses()
+            self.touches.assign()
             self._settle(cameras, graph.landmarks)
         return self._snapshot()
 
-    def refit_touched(self, earlier: list[Contact], contacts: list[Contact]) -> list[MapObject]:
+    def refit_touched(self, contacts: list[Contact]) -> list[MapObject]:
         """Finish again just the objects that `contacts` are on, under fixed cameras."""
-        self._presses += [(contact, None) for contact in earlier]
-        self._assign_presses()
         touched = self._take(contacts)
         for landmark in touched:
             self._recognise(landmark, thorough=True)
         self._settle(range(0), touched)
         return [each.published(self.graph.poses, self.graph.T_world_support) for each in touched]
 
-    def keyframe_masks(self) -> list[Masks]:
-        """Each keyframe's masks, labelled with the ids of the map's objects."""
-        found = []
-        for index, labels in enumerate(self.intake.labels):
-            names = {each.id: each.estimate.category for each in self.graph.landmarks if index in each.observations}
-            kept = np.zeros(np.iinfo(labels.dtype).max + 1, labels.dtype)
-            kept[list(names)] = list(names)
-            found.append(Masks(kept[labels], names))
-        return found
-
-    def presses(self) -> list[Contact]:
-        """Every press, with the id of its object or none."""
-        return [replace(contact, object_id=owner.id if owner else None) for contact, owner in self._presses]
+    def _take_masks(self, index: int, masks: Masks) -> None:
+        graph = self.graph
+        self.changes.take_out_gone(index)
+        for number, category, observation in self.intake.take(index, masks):
+            fit = recognise(self.prior, self._fitter([View(observation, graph.poses[index])]), category)
+            graph.landmarks.append(Landmark(number, fit.estimate, {index: observation}, past_misfit=fit.misfit))
+            graph.landmarks[-1].labels.update([category] if category else [])
+            graph.landmarks[-1].replace_estimate(fit.estimate, graph.poses)
+        self.changes.follow_nudged(index)
+        for landmark, newcomer in self.changes.recognise_moved():
+            for shown in landmark.observations:
+                self.intake.relabel(shown, newcomer.id, landmark.id)
 
     def _take(self, contacts: list[Contact]) -> list[Landmark]:
         """Fit objects to their new presses. One that grows into unseen space may then reach more of them."""
-        self._presses += [(patch, None) for contact in contacts for patch in patches(contact)]
+        self.touches.add(contacts)
         touched: list[Landmark] = []
-        while gained := self._assign_presses():
+        while gained := self.touches.assign():
             for landmark in gained:
                 if landmark.estimate.hull:
                     self._rebuild_hull(landmark, RUNNING_VIEWS, ROUGH_CELLS)
@@ -134,7 +171,8 @@ class Mapper:
         for landmark in landmarks:
             if landmark.estimate.hull:
                 self._rebuild_hull(landmark, FINAL_VIEWS, FINE_CELLS)
-                for observation, T_world_camera in landmark.views(self.graph.poses, FIT_VIEWS):  # for its misfit
+                present = replace(landmark, past=[]).views(self.graph.poses, FIT_VIEWS)
+                for observation, T_world_camera in present:  # for its misfit
                     landmark.linearise(observation.keyframe, T_world_camera, 0, 300, self.config)
         self._refine(landmarks, FINAL_VIEWS, *FINAL_EFFORT)
 
@@ -162,7 +200,10 @@ class Mapper:
     def _reconsider(self, landmark: Landmark) -> None:
         """Search afresh each time the views of an ill-fitting object triple; else grow a hull or look for a handle."""
         estimate, seen = landmark.estimate, len(landmark.observations)
-        if (estimate.hull or landmark.misfit > GOOD_MISFIT) and seen >= 3 * landmark.recognised_with:
+        if landmark.past:  # it keeps the shape that it had, until the end
+            if seen.bit_count() == 1:
+                self.changes.realign(landmark)
+        elif (estimate.hull or landmark.misfit > GOOD_MISFIT) and seen >= 3 * landmark.recognised_with:
             self._recognise(landmark)
         elif landmark.tie is not None:
             since = sum(index > landmark.tie[0] for index in landmark.observations)
@@ -172,17 +213,6 @@ class Mapper:
             found = with_seen_handle(estimate, self._fitter(landmark.views(self.graph.poses)[-2:], landmark.presses))
             if found is not estimate:
                 landmark.replace_estimate(found, self.graph.poses)
-
-    def _assign_presses(self) -> list[Landmark]:
-        """Find owners for the presses that have none, and return those that gained some."""
-        gained = []
-        for i, (contact, owner) in enumerate(self._presses):
-            if owner not in self.graph.landmarks:
-                self._presses[i] = contact, (owner := owner_of(contact, self.graph))
-                gained += [owner] if owner and owner not in gained else []
-        for landmark in gained:
-            landmark.presses = Presses.of([contact for contact, owner in self._presses if owner is landmark])
-        return gained
 
     def _closes_loop(self, keyframe: Keyframe, in_view: list[Landmark]) -> bool:
         met_again = [sorted(each.observations)[-2] for each in in_view if len(each.observations) > 1]
@@ -196,13 +226,23 @@ class Mapper:
             kept, merged = sorted(pair, key=lambda landmark: landmark.id)
             graph.landmarks.remove(merged)
             kept.labels += merged.labels
-            kept.estimate = pair[0].estimate
+            kept.estimate, kept.past = pair[0].estimate, pair[0].past
             for index, observation in merged.observations.items():
-                intake.labels[index][intake.labels[index] == merged.id] = kept.id
+                intake.relabel(index, merged.id, kept.id)
                 kept.observations[index] = intake.observation(index, kept.id) or observation
             self._recognise(kept)
 
     def _snapshot(self) -> Snapshot:
-        graph = self.graph
-        objects = tuple(landmark.published(graph.poses, graph.T_world_support) for landmark in graph.landmarks)
-        return Snapshot(np.array(graph.poses).reshape(-1, 4, 4), objects, graph.T_world_support)
+        graph, intake, groups = self.graph, self.intake, (self.graph.landmarks, self.changes.held)
+        objects, held = (tuple(each.published(graph.poses, graph.T_world_support) for each in x) for x in groups)
+        labels, intake.relabelled = {index: intake.labels[index] for index in intake.relabelled}, set()
+        return Snapshot(
+            np.array(graph.poses).reshape(-1, 4, 4),
+            objects,
+            graph.T_world_support,
+            held,
+            {each.id: each.sightings for group in groups for each in group},
+            labels,
+            self.touches.published(),
+            self._robot.disagreement,
+        )

@@ -15,6 +15,7 @@ def refine(graph: Graph, landmarks: list[Landmark], views: int, samples: int, st
         batch = landmarks[start : start + BATCH]
         for landmark in batch:
             landmark.correction = landmark.measurements = None
+            landmark.refined_with = len(landmark.sightings)
         estimates = [each.completed(graph.poses, graph.T_world_support) for each in batch]
         pairs = zip(estimates, batch, strict=True)
         gathered = [gather(estimate, each.views(graph.poses, views), each.presses, samples) for estimate, each in pairs]

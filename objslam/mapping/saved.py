@@ -5,42 +5,39 @@ from dataclasses import replace
 
 import numpy as np
 
-from objslam.config import Config
 from objslam.geometry.planes import frame_on, transform_plane
 from objslam.geometry.transforms import invert
+from objslam.mapping.intake import Intake
 from objslam.mapping.landmark import Landmark
-from objslam.mapping.mapper import Mapper
-from objslam.model.contact import Contact
 from objslam.model.frame import Frame, Keyframe
 from objslam.model.map_object import MapObject
 from objslam.model.object_map import ObjectMap
 from objslam.shape.estimate import Estimate
+from objslam.shape.prior import ShapePrior
 
 
-def _landmark(mapper: Mapper, item: MapObject, keyframes: list[Frame]) -> Landmark:
-    estimate = Estimate(mapper.prior, item.category, item.T_world_object, np.empty(0), item.stance, hull=item.field)
+def _landmark(intake: Intake, prior: ShapePrior, item: MapObject, keyframes: list[Frame]) -> Landmark:
+    estimate = Estimate(prior, item.category, item.T_world_object, np.empty(0), item.stance, hull=item.field)
     if item.code is not None and item.scale is not None:
         shape = np.r_[np.log(item.scale), item.code]
         estimate = replace(estimate, shape=shape, with_handle=item.handle == "seen", hull=None)
     shown = [index for index, frame in enumerate(keyframes) if frame.masks and item.id in frame.masks.categories]
-    observations = {index: found for index in shown if (found := mapper.intake.observation(index, item.id))}
-    return Landmark(item.id, estimate, observations, Counter([item.category]))
+    seen = {index: found for index in shown if (found := intake.observation(index, item.id))}
+    past = [(seen.pop(index), T) for index, T in (item.earlier_views or {}).items() if index in seen]
+    labels = Counter({item.category: len(shown)})
+    return Landmark(item.id, estimate, seen, labels, recognised_with=len(seen), past=past, past_misfit=item.misfit)
 
 
-def touched_again(
-    saved: ObjectMap, keyframes: list[Frame], earlier: list[Contact], contacts: list[Contact], config: Config
-) -> tuple[ObjectMap, list[Contact]]:
-    """The map after more presses, and every press with its object. Cameras and untouched objects stay as they are."""
-    mapper = Mapper(config.model_copy(update={"detector": "masks"}))
-    graph, plane = mapper.graph, saved.support_plane
+def restore(intake: Intake, prior: ShapePrior, saved: ObjectMap, keyframes: list[Frame]) -> None:
+    graph, plane = intake.graph, saved.support_plane
     for index, frame in enumerate(keyframes):
         assert frame.masks is not None
         graph.add_keyframe(Keyframe(index, frame, ()))
-        mapper.intake.labels.append(frame.masks.labels)
-        mapper.intake.supports.append(None if plane is None else transform_plane(invert(graph.poses[index]), plane))
-    graph.T_world_support = None if plane is None else frame_on(plane, graph.poses[0][:3, 3])
-    graph.landmarks = [each for item in saved.objects if (each := _landmark(mapper, item, keyframes)).observations]
+        intake.labels.append(frame.masks.labels.astype(np.uint16))
+        intake.supports.append(None if plane is None else transform_plane(invert(graph.poses[index]), plane))
+    graph.restored, intake.relabelled = len(keyframes), set(range(len(keyframes)))
+    intake.last_id = max([*(int(labels.max()) for labels in intake.labels), *(item.id for item in saved.objects)])
+    graph.T_world_support = None if plane is None else frame_on(plane, np.zeros(3))
+    graph.landmarks = [each for item in saved.objects if (each := _landmark(intake, prior, item, keyframes)).sightings]
     for landmark in graph.landmarks:
         landmark.replace_estimate(landmark.estimate, graph.poses)
-    changed = {item.id: item for item in mapper.refit_touched(earlier, contacts)}
-    return ObjectMap(tuple(changed.get(item.id, item) for item in saved.objects), plane), mapper.presses()

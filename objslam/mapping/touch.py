@@ -1,4 +1,6 @@
-"""Which object a press is on."""
+"""The presses, and which object each is on."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from objslam.geometry.transforms import apply, invert
 from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
 from objslam.model.contact import Contact
+from objslam.shape.presses import Presses
 
 NEAR, UNSEEN_REACH, HIDDEN_REACH = 0.012, 0.045, 0.06
 PATCH_GAP = 0.03
@@ -58,3 +61,33 @@ def owner_of(contact: Contact, graph: Graph) -> Landmark | None:
         if plausible and _may_reach(landmark, middle, gap, graph.poses):
             return landmark
     return None
+
+
+class Touches:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._presses: list[tuple[Contact, Landmark | None]] = []
+        self.away: set[Landmark] = set()  # absent or held: they keep their presses
+
+    def add(self, contacts: list[Contact]) -> None:
+        self._presses += [(patch, None) for contact in contacts for patch in patches(contact)]
+
+    def assign(self) -> list[Landmark]:
+        """Find owners for the presses that have none, and return those that gained some."""
+        gained = []
+        for i, (contact, owner) in enumerate(self._presses):
+            if owner not in self._graph.landmarks and owner not in self.away:
+                self._presses[i] = contact, (owner := owner_of(contact, self._graph))
+                gained += [owner] if owner and owner not in gained else []
+        for landmark in gained:
+            landmark.presses = Presses.of([contact for contact, owner in self._presses if owner is landmark])
+        return gained
+
+    def move(self, landmark: Landmark, motion: Array) -> None:
+        self._presses = [(each.moved(motion) if owner is landmark else each, owner) for each, owner in self._presses]
+        landmark.presses = landmark.presses.moved(motion)
+        self.away.discard(landmark)
+
+    def published(self) -> tuple[Contact, ...]:
+        """Every press, with the id of its object or none."""
+        return tuple(replace(each, object_id=owner.id if owner else None) for each, owner in self._presses)

@@ -1,5 +1,6 @@
 """Loading the kernels before the first real frame, by mapping a made-up one."""
 
+from dataclasses import replace
 from importlib import import_module
 
 from objslam.config import Config
@@ -8,8 +9,13 @@ from objslam.model.frame import Keyframe
 from objslam.tracking.warm_up import practice_frame
 
 
-def warm_up(config: Config) -> None:
+def warm_mapper(config: Config) -> Mapper:
+    mapper = Mapper(config)
     if not config.code_only:
         import_module("objslam.shape.neural")
-    mapper = Mapper(config.model_copy(update={"detector": "masks"}))
-    mapper.add(Keyframe(0, practice_frame(), ()))
+    practice = Mapper(config.model_copy(update={"detector": "masks", "workspace": None}))
+    practice.add(Keyframe(0, practice_frame(), ()))
+    if config.real_time:  # the first call of each network is slow
+        practice.polish()
+        mapper.detect(replace(practice_frame(), masks=None), None)
+    return mapper

@@ -17,6 +17,11 @@ class Masks:
     labels: Array
     categories: dict[int, str] = field(default_factory=dict)
 
+    def named_only(self) -> "Masks":
+        kept = np.zeros(max([self.labels.max(), *self.categories]) + 1, self.labels.dtype)
+        kept[list(self.categories)] = list(self.categories)
+        return Masks(kept[self.labels], self.categories)
+
 
 class Timing(NamedTuple):
     """When a frame's pixels were taken, in seconds. A frame's time is that of its middle row of colour."""

@@ -39,6 +39,7 @@ class MapObject:
     views: int = 0
     presses: int = 0
     misfit: float = 0.0  # the share of what was seen that the base contradicts
+    earlier_views: dict[int, Array] | None = None  # T_object_camera of the keyframes from before it was moved
     measurements: Measurements | None = None
     stored_surface: Surface | None = None
 

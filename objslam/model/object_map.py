@@ -1,9 +1,10 @@
 """The map that users get, and its files."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from safetensors import SafetensorError
@@ -21,6 +22,8 @@ from objslam.model.ply import read_ply, write_ply
 FORMAT_VERSION = 1
 _PLAIN = ("id", "category", "handle", "symmetry", "stance", "views", "presses", "misfit")
 _ARRAYS = ("T_world_object", "code", "scale", "floor")
+_UNREADABLE = (OSError, ValueError, KeyError, TypeError, SafetensorError)
+Loaded = TypeVar("Loaded")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,17 +66,33 @@ class ObjectMap:
 
     @classmethod
     def load(cls, folder: Path | str) -> "ObjectMap":
-        """Read a run folder. It needs neither the recording nor the shape prior."""
-        path = Path(folder) / "map.json"
-        try:
-            document = json.loads(path.read_bytes())
+        """Read a run folder, even one that is being written. It needs neither the recording nor the shape prior."""
+        return read_consistently(Path(folder), lambda document: cls.from_document(Path(folder), document))
+
+    @classmethod
+    def from_document(cls, folder: Path, document: dict[str, Any]) -> "ObjectMap":
+        plane, objects = document["support_plane"], tuple(_load_object(folder, each) for each in document["objects"])
+        return cls(objects, None if plane is None else np.array(plane, float))
+
+
+def read_consistently(folder: Path, read: Callable[[dict[str, Any]], Loaded]) -> Loaded:
+    """Read what map.json refers to. A writer changes map.json before any such file, so then the reading starts over."""
+    path = folder / "map.json"
+    try:
+        while True:
+            document = json.loads(text := path.read_bytes())
             if document["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{path}: format {document['format_version']} is newer than this objslam; upgrade it")
-            plane = document["support_plane"]
-            objects = tuple(_load_object(path.parent, entry) for entry in document["objects"])
-            return cls(objects, None if plane is None else np.array(plane, float))
-        except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
-            raise InputError(f"{path}: not a whole map ({error!r}); name a folder that objslam wrote") from error
+            try:
+                loaded = read(document)
+            except (*_UNREADABLE, InputError):
+                if path.read_bytes() == text:
+                    raise
+            else:
+                if path.read_bytes() == text or "checkpoint" in document:  # a checkpoint's files never change
+                    return loaded
+    except _UNREADABLE as error:
+        raise InputError(f"{path}: not a whole map ({error!r}); name a folder that objslam wrote") from error
 
 
 def _save_object(folder: Path, item: MapObject) -> dict[str, Any]:
@@ -87,10 +106,12 @@ def _save_object(folder: Path, item: MapObject) -> dict[str, Any]:
         tensors |= {"correction": item.correction.grid, "correction_bounds": item.correction.bounds}
     save_file({name: np.ascontiguousarray(value) for name, value in tensors.items()}, folder / files["field"])
     arrays = {name: getattr(item, name).tolist() for name in _ARRAYS if getattr(item, name) is not None}
+    if item.earlier_views:
+        arrays["earlier_views"] = {index: T.tolist() for index, T in item.earlier_views.items()}
     return {name: getattr(item, name) for name in _PLAIN} | arrays | files
 
 
-def _inside(folder: Path, relative: str) -> Path:
+def inside(folder: Path, relative: str) -> Path:
     path = (folder / relative).resolve()
     if not path.is_relative_to(folder.resolve()):
         raise InputError(f"{folder / 'map.json'}: {relative!r} leads outside the map's folder; move the file into it")
@@ -98,7 +119,7 @@ def _inside(folder: Path, relative: str) -> Path:
 
 
 def _load_object(folder: Path, entry: dict[str, Any]) -> MapObject:
-    tensors = load_file(_inside(folder, entry["field"]))
+    tensors = load_file(inside(folder, entry["field"]))
     if "grid" in tensors:
         field = grid_field(tensors["grid"], tensors["bounds"])
     else:
@@ -106,6 +127,7 @@ def _load_object(folder: Path, entry: dict[str, Any]) -> MapObject:
     correction = Correction(tensors["correction"], tensors["correction_bounds"]) if "correction" in tensors else None
     values: dict[str, Any] = {name: entry[name] for name in _PLAIN}
     values |= {name: np.array(entry[name]) for name in _ARRAYS if name in entry}
+    values["earlier_views"] = {int(index): np.array(T) for index, T in entry.get("earlier_views", {}).items()}
     return MapObject(
-        field=field, correction=correction, stored_surface=read_ply(_inside(folder, entry["mesh"])), **values
+        field=field, correction=correction, stored_surface=read_ply(inside(folder, entry["mesh"])), **values
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from objslam.geometry.arrays import Array
 from objslam.geometry.field import Field
-from objslam.geometry.planes import heights, plane_of
+from objslam.geometry.planes import heights, plane_of, transform_plane
 from objslam.geometry.quadratic import Quadratic
 from objslam.geometry.swept import body_points
 from objslam.geometry.transforms import exp, invert, skew
@@ -58,6 +58,12 @@ class Estimate:
     def lacks_handle(self) -> bool:
         """It could have a handle, but none has been found."""
         return not self.hull and not self.with_handle and self.prior.can_have_handle(self.category)
+
+    def height_range(self, plane_world: Array) -> tuple[float, float]:
+        """Of its box."""
+        plane = transform_plane(self.T_object_world, plane_world)
+        ends = self.field.bounds * plane[:3]
+        return float(ends.min(axis=0).sum() + plane[3]), float(ends.max(axis=0).sum() + plane[3])
 
     def at(self, T_world_object: Array, shape: Array) -> "Estimate":
         """The same object with new variables, kept to the codes that the decoder knows."""

@@ -38,7 +38,7 @@ class Fitter(NamedTuple):
             total, _ = estimate.beliefs(self.T_world_support)
             for observation, T_world_camera in self.views:
                 T_object_camera = estimate.T_object_world @ T_world_camera
-                found = compare(estimate.field, T_object_camera, observation, level, self._each(rays), self.config)
+                found = compare(estimate.field, T_object_camera, observation, level, self.each(rays), self.config)
                 total = total.plus(found.quadratic.with_noise_floor(NOISE_FLOOR))
             if len(self.presses.points):
                 total = total.plus(self.presses.compare(estimate.field, estimate.T_object_world, level)[0])
@@ -47,7 +47,7 @@ class Fitter(NamedTuple):
         return estimate
 
     def score(self, estimate: Estimate, quickly: bool = False) -> Fit:
-        rays = self._each(SCORING_RAYS // (4 if quickly else 1))
+        rays = self.each(SCORING_RAYS // (4 if quickly else 1))
         found = [
             compare(estimate.field, estimate.T_object_world @ T_world_camera, observation, 0, rays, self.config)[1:]
             for observation, T_world_camera in self.views
@@ -57,5 +57,5 @@ class Fitter(NamedTuple):
         surprise = 0.0 if estimate.hull else estimate.beliefs(self.T_world_support)[1]
         return Fit(estimate, cost, surprise, contradicted / max(evidence, 1), evidence)
 
-    def _each(self, rays: int) -> int:
+    def each(self, rays: int) -> int:
         return max(rays // len(self.views), 120)

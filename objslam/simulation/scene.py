@@ -1,6 +1,6 @@
 """A table with objects that the prior was not trained on, and a camera's path around it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -28,6 +28,7 @@ class SceneSpec(BaseModel):
     objects: tuple[str, ...] = ("mug", "bowl", "bottle", "can", "mug", "box")
     frames: int = 150
     sweep_degrees: float = 180
+    roll_degrees: float = 5.73
     distance: float = 0.6
     width: int = 640
     textured_table: bool = True
@@ -41,6 +42,9 @@ class TrueObject:
     mesh: Mesh  # in the world's frame
     colours: Array
     dark: bool
+
+    def moved(self, motion: Array) -> "TrueObject":
+        return replace(self, mesh=Mesh(apply(motion, self.mesh.vertices), self.mesh.faces))
 
 
 def _paint(rng: Generator, vertices: Array) -> Array:
@@ -81,5 +85,5 @@ def camera_path(spec: SceneSpec) -> Array:
         eye = np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)]) * np.cos(elevation)
         eye = eye * spec.distance * (1 + 0.1 * reach) + 0.0015 * np.sin(2 * rates[:3] * index / FRAME_RATE)
         target = np.array([0.08 * spec.distance * aim_x, 0.08 * spec.distance * aim_y, 0.04])
-        poses.append(look_at(eye, target) @ about_z(0.1 * roll))
+        poses.append(look_at(eye, target) @ about_z(np.radians(spec.roll_degrees) * roll))
     return np.array(poses)

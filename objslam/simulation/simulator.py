@@ -1,6 +1,7 @@
 """Frames of a simulated scan, with the truth kept beside them."""
 
 from collections.abc import Iterator
+from copy import copy
 
 import cv2
 import numpy as np
@@ -12,7 +13,7 @@ from objslam.geometry.rasteriser import merge, rasterise
 from objslam.geometry.transforms import exp, invert
 from objslam.model.frame import Frame
 from objslam.simulation import sensor
-from objslam.simulation.scene import FRAME_RATE, SEED_FAMILY, SceneSpec, camera_path, place_objects
+from objslam.simulation.scene import FRAME_RATE, SEED_FAMILY, SceneSpec, TrueObject, camera_path, place_objects
 
 TABLE_SIZE, TEXELS = 2.4, 1200
 LIGHT = np.array([-0.35, 0.3, 0.89], np.float32)
@@ -32,16 +33,25 @@ class Simulator:
         self.times = np.arange(spec.frames) / FRAME_RATE
         width, height = spec.width, spec.width * 3 // 4
         self.camera = Camera(0.95 * width, 0.95 * width, 0.497 * width, 0.504 * height, width, height)
-        self._mesh, owner = merge([_table(), *(each.mesh for each in self.objects)])
-        self._instance = np.append(owner, 0).astype(np.uint8)  # the last entry serves face -1
-        colours = np.vstack([np.zeros((4, 3)), *(each.colours for each in self.objects)])
-        attributes = [colours, vertex_normals(self._mesh), (self._mesh.vertices[:, :2] / TABLE_SIZE + 0.5) * TEXELS]
-        self._attributes = np.hstack(attributes).astype(np.float32)
+        self._stage(self.objects)
         rays = self.camera.points(np.ones((height, width), np.float32))
         self._rays = rays / np.linalg.norm(rays, axis=2, keepdims=True)
         rng = np.random.default_rng([SEED_FAMILY, spec.seed, 2])
         grain = sum(sensor.blotches(rng, (TEXELS, TEXELS), size) for size in (4, 13, 50)) * 0.08 * spec.textured_table
         self._wood = (rng.uniform(120, 190, 3) * (1 + np.atleast_3d(grain))).astype(np.float32)
+
+    def _stage(self, objects: list[TrueObject]) -> None:
+        self._mesh, owner = merge([_table(), *(each.mesh for each in objects)])
+        self.objects, self._instance = objects, np.append(owner, 0).astype(np.uint8)  # the last entry serves face -1
+        colours = np.vstack([np.zeros((4, 3)), *(each.colours for each in objects)])
+        attributes = [colours, vertex_normals(self._mesh), (self._mesh.vertices[:, :2] / TABLE_SIZE + 0.5) * TEXELS]
+        self._attributes = np.hstack(attributes).astype(np.float32)
+
+    def with_objects(self, objects: list[TrueObject]) -> "Simulator":
+        """The same table and camera after a change."""
+        changed = copy(self)
+        changed._stage(objects)
+        return changed
 
     def __len__(self) -> int:
         return self.spec.frames

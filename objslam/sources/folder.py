@@ -1,16 +1,17 @@
 """The folder layout: rgb/, depth/ and cam_K.txt, with optional masks/, poses.txt and timestamps.txt."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 import numpy as np
 
 from objslam.errors import InputError
 from objslam.model.frame import Frame
-from objslam.sources.images import write_image, write_masks
+from objslam.sources.images import write_categories, write_image, write_masks
+from objslam.sources.poses import write_poses
 from objslam.sources.recording import FrameFiles, Listing
-from objslam.sources.tables import read_timestamps, write_poses
+from objslam.sources.tables import read_timestamps
 
 FRAME_RATE = 30
 DEPTH_UNIT = 0.001
@@ -46,18 +47,24 @@ def list_folder(path: Path) -> Listing:
     return Listing(frames, DEPTH_UNIT)
 
 
-def write_folder(path: Path, frames: Iterable[Frame], colour_suffix: str = ".png") -> None:
+def write_folder(
+    path: Path, frames: Iterable[Frame], colour_suffix: str = ".png", written: Container[str] = ()
+) -> None:
+    """The images named in `written` are there already."""
     times, posed = [], {}
     for index, frame in enumerate(frames):
         if not index:
             for name in ("rgb", "depth"):
                 (path / name).mkdir(parents=True, exist_ok=True)
             np.savetxt(path / "cam_K.txt", frame.camera.matrix, "%.10g")
-        write_image(path / f"rgb/{index:06d}{colour_suffix}", frame.colour)
-        write_image(path / f"depth/{index:06d}.png", np.rint(frame.depth / DEPTH_UNIT).astype(np.uint16))
+        if (name := f"rgb/{index:06d}{colour_suffix}") not in written:
+            write_image(path / name, frame.colour)
+        if (name := f"depth/{index:06d}.png") not in written:
+            write_image(path / name, np.rint(frame.depth / DEPTH_UNIT).astype(np.uint16))
         if frame.masks is not None:
             (path / "masks").mkdir(exist_ok=True)
-            write_masks(path / f"masks/{index:06d}.png", frame.masks)
+            name = f"masks/{index:06d}.png"
+            (write_categories if name in written else write_masks)(path / name, frame.masks)
         times.append(frame.time)
         if frame.T_world_camera is not None:
             posed[frame.time] = frame.T_world_camera

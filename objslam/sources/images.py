@@ -49,6 +49,15 @@ def read_masks(path: Path) -> Masks:
         raise InputError(f'{names}: cannot be read; write it like {{"3": "mug"}}') from error
 
 
+def read_gripper_mask(path: Path) -> Array:
+    """Everything that is neither dark nor transparent."""
+    image = np.atleast_3d(_decode(path, cv2.IMREAD_UNCHANGED))
+    brightness = image[..., :3].max(axis=2) * (image[..., 3:] > 0).all(axis=2)
+    if not 0 < (mask := brightness > brightness.max() / 2).mean() < 0.7:
+        raise InputError(f"{path}: marks {mask.mean():.0%} of the picture; paint the gripper white, on black")
+    return mask
+
+
 def _labels_of_colours(path: Path, image: Array) -> Array:
     if (image == image[..., :1]).all():
         return np.ascontiguousarray(image[..., 0])
@@ -66,4 +75,8 @@ def write_image(path: Path, image: Array) -> None:
 
 def write_masks(path: Path, masks: Masks) -> None:
     write_image(path, masks.labels.astype(np.uint8 if masks.labels.max() < 256 else np.uint16))
+    write_categories(path, masks)
+
+
+def write_categories(path: Path, masks: Masks) -> None:
     path.with_suffix(".json").write_text(json.dumps(masks.categories))

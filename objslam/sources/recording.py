@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from objslam.config import Config
 from objslam.errors import CorruptFrameError, InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
 from objslam.model.frame import Frame, Masks, Timing
 from objslam.sources.images import read_colour, read_depth, read_masks
-from objslam.sources.tables import PoseLog
+from objslam.sources.poses import Poses, read_poses
+from objslam.sources.source import Source, check_depth_unit
 
 READ_AHEAD = 4
 PROBES = 5
-MIN_FAR_DEPTH, MAX_NEAR_DEPTH = 0.12, 2.0  # what a camera over a table can plausibly see, in metres
 
 
 class FrameFiles(NamedTuple):
@@ -35,35 +34,27 @@ class Listing(NamedTuple):
     K: Array | None = None
 
 
-class Recording:
-    """Iterate over it for frames. Corrupt ones are left out, and `skipped` says why."""
+class Recording(Source):
+    poses_are_the_cameras = False
 
-    def __init__(
-        self, path: Path, listing: Listing, K: Array, K_file: Path, poses: PoseLog | None, depth_unit: float | None
-    ) -> None:
-        if depth_unit is not None and not 0 < depth_unit <= 1:
-            raise InputError(f"--depth-unit {depth_unit}: give the metres in one count, such as 0.001")
-        self.path, self.files, self.poses = path, listing.frames, poses
-        self.depth_unit = depth_unit or listing.depth_unit
+    def __init__(self, path: Path, listing: Listing, K: Array, K_file: Path, depth_unit: float | None) -> None:
+        super().__init__(path)
+        self.files, self.depth_unit = listing.frames, depth_unit or listing.depth_unit
+        self.count, self.times = len(self.files), np.array([files.time for files in self.files])
         self.has_masks = any(files.masks for files in self.files)
-        self.skipped: list[str] = []
         probes = self._probe()
         self.camera = Camera.from_matrix(K, *probes[0][1].shape[::-1])
         self._check_camera(K_file)
         if depth_unit is None:
-            self._check_depth_unit(probes)
-        if poses is not None and all(poses.at(files.time) is None for files in self.files):
-            raise InputError(
-                f"{poses.path}: no pose is at the time of a frame (poses {poses.times[0]:.3f} to {poses.times[-1]:.3f}"
-                f" s, frames {self.files[0].time:.3f} to {self.files[-1].time:.3f} s); use one clock, or give the"
-                " frames' times in timestamps.txt"
-            )
+            check_depth_unit(probes[0][0], [depth for _, depth in probes], self.depth_unit)
 
     def __len__(self) -> int:
         return len(self.files)
 
-    def __iter__(self) -> Iterator[Frame]:
-        self.skipped = []
+    def own_poses(self, format_name: str, base_frame: str | None, tool_frame: str | None) -> Poses | None:
+        return read_poses(path, format_name, self.times) if (path := self.path / "poses.txt").exists() else None
+
+    def frames(self) -> Iterator[Frame]:
         with ThreadPoolExecutor(1) as reader:
             pending = deque(reader.submit(self.read, files) for files in self.files[:READ_AHEAD])
             for ahead in range(READ_AHEAD, len(self) + READ_AHEAD):
@@ -72,15 +63,6 @@ class Recording:
                     yield pending.popleft().result()
                 except CorruptFrameError as error:
                     self.skipped.append(str(error))
-        if len(self.skipped) == len(self):
-            raise InputError(self.skipped[0])
-
-    def with_detector(self, config: Config) -> Config:
-        """The settings with their detector decided: the recording's masks if it has them, else the shipped network."""
-        if config.detector == "masks" and not self.has_masks:
-            raise InputError(f"{self.path / 'masks'}: holds no masks; add them, or use --detector maskrcnn")
-        default = "masks" if self.has_masks and config.detector_weights is None else "maskrcnn"
-        return config.model_copy(update={"detector": config.detector or default})
 
     def read(self, files: FrameFiles) -> Frame:
         if files.depth is None:
@@ -98,8 +80,7 @@ class Recording:
                     f"{path}: is {image.shape[1]}x{image.shape[0]}, but the first depth image is {size[1]}x{size[0]};"
                     " save colour, depth and masks aligned, at one size"
                 )
-        pose = self.poses.at(files.time) if self.poses else None
-        return Frame(files.time, colour, depth, self.camera, masks, pose, files.timing)
+        return Frame(files.time, colour, depth, self.camera, masks, timing=files.timing)
 
     def _probe(self) -> list[tuple[Path, Array]]:
         """A few readable depth images from across the recording."""
@@ -120,15 +101,4 @@ class Recording:
             raise InputError(
                 f"{K_file}: focal length {fx:g}, {fy:g} and centre {cx:g}, {cy:g} do not suit {width}x{height} images;"
                 " give the intrinsics in pixels at that size"
-            )
-
-    def _check_depth_unit(self, probes: list[tuple[Path, Array]]) -> None:
-        ranges = [
-            np.percentile(seen, [10, 90]) for _, depth in probes if len(seen := depth[::4, ::4][depth[::4, ::4] > 0])
-        ]
-        near, far = np.median(ranges, axis=0) if ranges else (0, 1)
-        if near > MAX_NEAR_DEPTH or far < MIN_FAR_DEPTH:
-            raise InputError(
-                f"{probes[0][0]}: at {self.depth_unit:g} m a count the scene lies {near:.3g} to {far:.3g} m away, which"
-                " is implausible; give the metres in one count with --depth-unit (D405: 0.0001, TUM: 0.0002)"
             )

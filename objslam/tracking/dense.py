@@ -9,6 +9,7 @@ import numpy as np
 
 from objslam.geometry.arrays import Array, inner_kernel, kernel
 from objslam.geometry.camera import Camera
+from objslam.geometry.depth import NEAREST
 from objslam.geometry.quadratic import robust_weight
 from objslam.geometry.transforms import exp, invert, log
 from objslam.model.frame import Frame
@@ -27,6 +28,7 @@ class Alignment(NamedTuple):
     overlap: float  # the share of the keyframe's surface samples that found a depth
     agreement: float  # the share of those that lie on the frame's surface
     correlation: float  # of the grey levels; 1 where there is too little texture to tell
+    residual: float  # the median gap between the two surfaces, in metres
 
     @property
     def succeeded(self) -> bool:
@@ -71,7 +73,7 @@ def _surface_residuals(samples: Samples, T: Array, depth: Array, camera: Camera,
         out[i] = UNSEEN
         if z > 1e-3:
             measured, least, greatest = _bilinear(depth, u, v)
-            if least > 0.97 * greatest:
+            if least > max(0.97 * greatest, NEAREST):
                 # The measured point lies on the sample's ray from the camera, at measured / z of the way.
                 along = 0.0
                 for k in range(3):
@@ -166,4 +168,5 @@ def align(reference: Reference, frame: Frame, pyramid: list[Array], T_guess: Arr
     found = np.abs(surface[surface < UNSEEN])
     overlap, agreement = (len(found) / len(surface), float((found < 3).mean())) if len(found) >= MIN_SAMPLES else (0, 0)
     correlation = _correlation(level.texture, texture, exposure)
-    return Alignment(T, information / OVERCONFIDENCE, overlap, agreement, correlation)
+    residual = float(np.median(found * level.surface.sigmas[surface < UNSEEN])) if len(found) else np.inf
+    return Alignment(T, information / OVERCONFIDENCE, overlap, agreement, correlation, residual)

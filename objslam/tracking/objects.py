@@ -42,14 +42,14 @@ def sample_objects(snapshot: Snapshot, frame: Frame, T_world_camera: Array, coun
 
 def align_to_objects(
     snapshot: Snapshot, seen: ObjectPoints, T_prior: Array, information: Array, noise: float, slacks: tuple[float, ...]
-) -> tuple[Array, float]:
+) -> tuple[Array, float, float]:
     """Weigh the objects against a prior on `T_world_camera`. Each step has its own slack, in metres.
 
-    Returns the pose and the share of points that lie on their objects.
+    Returns the pose, the share of points that lie on their objects, and their median distance.
     """
     T, agreeing, objects = T_prior, 0, [item for item in snapshot.objects if item.id in seen]
     for slack in slacks:
-        total, agreeing = Quadratic(information, information @ log(invert(T_prior) @ T)), 0
+        total, agreeing, gaps = Quadratic(information, information @ log(invert(T_prior) @ T)), 0, []
         for item in objects:
             T_object_camera = invert(item.T_world_object) @ T
             points = apply(T_object_camera, seen[item.id])
@@ -58,5 +58,7 @@ def align_to_objects(
             rows, distance = point_rows(item.field, points, towards, sigmas + slack, False)
             total = total.plus(Quadratic.of_rows(rows).with_noise_floor(SHAPE_FLOOR).through(-adjoint(T_object_camera)))
             agreeing += int((np.abs(distance) < 2 * sigmas + SHAPE_FLOOR).sum())
+            gaps.append(np.abs(distance))
         T = T @ exp(total.minimum())
-    return T, agreeing / max(sum(len(seen[item.id]) for item in objects), 1)
+    every = np.concatenate(gaps or [np.full(1, np.inf)])
+    return T, agreeing / len(every), float(np.median(every))

@@ -12,6 +12,7 @@ from objslam.model.frame import Frame
 
 COARSEST_WIDTH = 56
 SAMPLES = (4000, 2000, 1000, 700, 500, 500, 500)  # of each kind, from the finest level up
+SKETCH_POINTS = 4000
 MIN_GRADIENT = 2.0  # grey levels a pixel
 UNKNOWNS = 8  # a twist, then the exposure's gain and offset
 
@@ -32,7 +33,8 @@ class Level(NamedTuple):
 
 class Reference(NamedTuple):
     levels: list[Level]
-    outline: Array  # a few hundred points, for judging overlap
+    sketch: Array  # points with their grey levels, for judging overlap and for relocalising
+    thumbnail: Array
     range: float  # the median depth
 
 
@@ -98,5 +100,15 @@ def make_reference(frame: Frame, pyramid: list[Array], depth_noise: float) -> Re
         sigmas = NOISE_FLOOR + depth_noise * points[:, 2] ** 2
         surface = Samples(points, _jacobians(points, normals), np.zeros(len(points)), sigmas)
         levels.append(Level(_texture(image, frame.depth, frame.camera, level), surface))
-    outline = seen.points[:: max(1, len(seen.points) // 300)].copy()
-    return Reference(levels, outline, float(np.median(outline[:, 2])) if len(outline) else 1.0)
+    sketch = _sketch(seen.points[:: max(1, len(seen.points) // SKETCH_POINTS)], frame.camera, pyramid)
+    return Reference(levels, sketch, pyramid[-1], float(np.median(sketch[:, 2])) if len(sketch) else 1.0)
+
+
+def sketch_of(frame: Frame, pyramid: list[Array]) -> Array:
+    return _sketch(grid_surfels(frame.depth, frame.camera, 2 * SKETCH_POINTS).points, frame.camera, pyramid)
+
+
+def _sketch(points: Array, camera: Camera, pyramid: list[Array]) -> Array:
+    level = max(len(pyramid) - 2, 0)
+    u, v, _ = camera.subsampled(2**level).project(points)
+    return np.column_stack([points, pyramid[level][v, u]]).astype(np.float32)

@@ -23,10 +23,15 @@ def practice_frame() -> Frame:
     return Frame(0.0, colour, depth, Camera(150.0, 150.0, 40.0, 30.0, 80, 60), Masks(disc.astype(np.uint8), {1: "can"}))
 
 
-def warm_up() -> None:
-    tracker, profile = Tracker(Config()), np.zeros((PROFILE_ROWS, 4))
+def practice_object() -> MapObject:
+    """That disc."""
+    profile = np.zeros((PROFILE_ROWS, 4))
     profile[0], profile[5] = (0, 0.04, 0.04, 0), (0, 0, 0.05, 0.05)
-    disc = MapObject(1, "can", rigid(None, (0, 0, 0.45)), swept_field(profile, np.zeros((HANDLE_ROWS, 0)), True, 1.0))
+    return MapObject(1, "can", rigid(None, (0, 0, 0.45)), swept_field(profile, np.zeros((HANDLE_ROWS, 0)), True, 1.0))
+
+
+def warm_up() -> None:
+    tracker = Tracker(Config())
     tracker.track(practice_frame())
-    tracker.adopt(Snapshot(np.eye(4)[None], (disc,)))
+    tracker.adopt(Snapshot(np.eye(4)[None], (practice_object(),)))
     tracker.track(practice_frame())

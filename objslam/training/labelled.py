@@ -18,7 +18,7 @@ from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
 from objslam.geometry.depth import cleaned
 from objslam.model.frame import Frame, Masks
-from objslam.sources import open_recording
+from objslam.sources import open_folder
 from objslam.sources.images import read_colour
 from objslam.sources.recording import Recording
 
@@ -53,7 +53,7 @@ def _masks(annotations: list[dict[str, Any]], names: dict[int, str], size: tuple
 
 def read_labelled(path: Path, config: Config) -> list[tuple[Frame, Array | None]]:
     """Each frame as the network sees it, with its support. An image in a source's rgb/ brings its depth."""
-    recording_at = cache(open_recording)
+    recording_at = cache(open_folder)
 
     def frame_of(image: Path) -> Frame:
         if image.parent.name == "rgb" and (image.parents[1] / "depth").is_dir():

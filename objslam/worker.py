@@ -1,20 +1,22 @@
-"""Running the mapper beside the tracker.
+"""An object that works beside the tracker.
 
-GTSAM's Python factors hold the GIL, so by default the mapper has a process of its own. It is started as a module
-rather than through multiprocessing, so that a user's script needs no `__main__` guard.
+GTSAM's Python factors hold the GIL, so the mapper has a process of its own, and so has the publisher. Each is started
+as a module rather than through multiprocessing, so that a user's script needs no `__main__` guard.
 """
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import time
 import traceback
 import weakref
+from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor
+from pkgutil import resolve_name
 from typing import IO, Any
 
-from objslam.config import Config
 from objslam.errors import InputError
 
 ONE_THREAD = dict.fromkeys(
@@ -23,34 +25,22 @@ ONE_THREAD = dict.fromkeys(
 
 
 class _Host:
-    """Holds the mapper, and times its calls."""
-
-    def __init__(self) -> None:
-        self.seconds: dict[str, float] = {}
-
     def call(self, method: str, arguments: tuple[Any, ...]) -> Any:
-        start = time.perf_counter()
-        try:
-            if method == "start":
-                from objslam.mapping.mapper import Mapper
-                from objslam.mapping.warm_up import warm_up
-
-                self.mapper = Mapper(*arguments)
-                return warm_up(*arguments)
-            return self.seconds if method == "seconds" else getattr(self.mapper, method)(*arguments)
-        finally:
-            self.seconds[method] = self.seconds.get(method, 0.0) + time.perf_counter() - start
+        if method != "start":
+            return getattr(self.held, method)(*arguments)
+        self.held: Any = resolve_name(arguments[0])(*arguments[1:])
+        return None
 
 
 class _RemoteHost:
-    def __init__(self) -> None:
-        # Its own session keeps Ctrl-C away from it: it must outlive an interrupt, to finish the map.
+    def __init__(self, niceness: int) -> None:
+        # Its own process group keeps Ctrl-C away from it: it must outlive an interrupt, to finish the map.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-P", "-m", __name__, str(niceness)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            start_new_session=True,
+            process_group=0,
         )
         self.stop = weakref.finalize(self, _stop, self.process)
 
@@ -60,7 +50,7 @@ class _RemoteHost:
             _send(self.process.stdin, (method, arguments))
             result = pickle.load(self.process.stdout)
         except (EOFError, BrokenPipeError) as error:
-            raise RuntimeError(f"the mapper's process ended with status {self.process.wait()}") from error
+            raise RuntimeError(f"a worker's process ended with status {self.process.wait()}") from error
         if isinstance(result, Exception):
             raise result
         return result
@@ -76,16 +66,23 @@ def _send(pipe: IO[bytes], message: object) -> None:
     pipe.flush()
 
 
-class MapperWorker:
-    """Calls the mapper's methods in order, without waiting for them."""
+class Worker:
+    """Makes an object with the "module:function" named, then calls its methods in order, without waiting for them."""
 
-    def __init__(self, config: Config) -> None:
-        self._host = _RemoteHost() if config.mapper_process else _Host()
+    def __init__(self, maker: str, *arguments: object, own_process: bool = True, niceness: int = 0) -> None:
+        self._host = _RemoteHost(niceness) if own_process else _Host()
         self._caller = ThreadPoolExecutor(1)
-        self.started = self.submit("start", config)
+        self.seconds: dict[str, float] = defaultdict(float)  # by method
+        self.started = self.submit("start", maker, *arguments)
 
     def submit(self, method: str, *arguments: object) -> Future[Any]:
-        return self._caller.submit(self._host.call, method, arguments)
+        return self._caller.submit(self._timed, method, arguments)
+
+    def _timed(self, method: str, arguments: tuple[Any, ...]) -> Any:
+        start = time.perf_counter()
+        result = self._host.call(method, arguments)
+        self.seconds[method] += time.perf_counter() - start
+        return result
 
     def close(self) -> None:
         self._caller.shutdown(wait=False, cancel_futures=True)
@@ -96,6 +93,8 @@ class MapperWorker:
 
 
 def _serve() -> None:
+    os.nice(int(sys.argv[1]))
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # service managers signal every process; it ends with its pipe
     host, answers = _Host(), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library's printing must not get into the answers
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
@@ -104,9 +103,13 @@ def _serve() -> None:
         except InputError as error:
             result = error
         except Exception:
-            result = RuntimeError(f"the mapper failed:\n{traceback.format_exc()}")
+            result = RuntimeError(f"a worker failed:\n{traceback.format_exc()}")
         _send(answers, result)
 
 
 if __name__ == "__main__":
-    _serve()
+    try:
+        _serve()
+    except BrokenPipeError:  # its owner was killed
+        os._exit(1)
+    os._exit(0)

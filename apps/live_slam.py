@@ -1,0 +1,9 @@
+"""Map with a RealSense: `objslam live` as a script."""
+
+import sys
+
+from objslam.cli.main import main
+
+if __name__ == "__main__":
+    sys.argv.insert(1, "live")
+    main()

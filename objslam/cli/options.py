@@ -1,0 +1,69 @@
+"""The options that commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from objslam.config import Config
+
+
+class Detector(StrEnum):
+    masks = "masks"
+    maskrcnn = "maskrcnn"
+    torchvision = "torchvision"
+    detectron2 = "detectron2"
+    depth = "depth"
+
+
+class PoseFormat(StrEnum):
+    tum = "tum"
+    matrix = "matrix"
+    ur = "ur"
+    franka = "franka"
+    xarm = "xarm"
+
+
+def _in(panel: str, text: str, *names: str, metavar: str | None = None) -> object:
+    return Option(*names, help=text, rich_help_panel=panel, metavar=metavar)
+
+
+Out = Annotated[Path, Option(help="The run folder to write.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the files that an earlier run wrote there.")]
+OverwriteFile = Annotated[bool, Option("--overwrite", help="Replace an existing file.")]
+ConfigFile = Annotated[Path | None, Option(help="Settings as JSON, like a run's config.json.")]
+Resume = Annotated[Path | None, Option(help="A run folder whose map to continue.")]
+TOUCH_HELP = "Contact points as CSV: time,x,y,z and perhaps nx,ny,nz,sigma,object_id."
+
+Source = Annotated[
+    Path, Argument(help="A folder with rgb/, depth/ and cam_K.txt; a TUM sequence; a .db3, .bag or .mcap.")
+]
+Intrinsics = Annotated[Path | None, _in("Source", "A 3x3 camera matrix, in place of a folder's.")]
+DepthUnit = Annotated[float | None, _in("Source", "Metres in one depth count.")]
+Topic = Annotated[str | None, _in("Source", "For a bag with several such topics.")]
+
+DetectorName = Annotated[Detector | None, _in("Detector", "Default: the source's masks, or else maskrcnn.")]
+DetectorWeights = Annotated[Path | None, _in("Detector", "A weights file for that detector.")]
+DetectorConfig = Annotated[str | None, _in("Detector", "For detectron2: a model-zoo name, or a config file.")]
+
+Poses = Annotated[str | None, _in("Robot", "A log of poses, taken as priors; live, also udp://127.0.0.1:PORT or -.")]
+Format = Annotated[PoseFormat, _in("Robot", "The convention of those poses.")]
+HandEye = Annotated[Path | None, _in("Robot", "The camera on the tool. With it, the poses are the tool's.")]
+BaseFrame = Annotated[str | None, _in("Robot", "The world's frame in a bag's tf. Default: the root.")]
+ToolFrame = Annotated[str | None, _in("Robot", "The tool's frame in a bag's tf.")]
+GripperMask = Annotated[Path | None, _in("Robot", "An image that is not black where the gripper is.")]
+Box = tuple[float, float, float, float, float, float]
+Workspace = Annotated[Box | None, _in("Robot", "Only what is in this box is an object.", metavar="X0 Y0 Z0 X1 Y1 Z1")]
+
+View = Annotated[bool, _in("Viewer", "Show the run in a browser.", "--view")]
+Host = Annotated[str, _in("Viewer", "0.0.0.0 lets anyone on the network watch.")]
+Port = Annotated[int, Option(min=1, max=65535, help="Or the next free one.", rich_help_panel="Viewer")]
+
+
+def settings(path: Path | None, detector: Detector | None = None, **flags: object) -> "Config":
+    from objslam.config import Config
+
+    flags["detector"] = detector and detector.value
+    return (Config.load(path) if path else Config()).overridden({name: flag for name, flag in flags.items() if flag})
