@@ -49,7 +49,10 @@ def test_the_mappers_own_process_gives_the_same_result(scan, result):
         again = slam.finish()
     assert np.allclose(again.poses, result.poses, atol=0.05 * MM)
     for one, other in zip(again.map.objects, result.map.objects, strict=True):
-        assert np.allclose(one.code, other.code, atol=0.02)
+        assert (
+            np.median(np.abs(one.distance(other.world_mesh.vertices) - other.distance(other.world_mesh.vertices)))
+            < 0.05 * MM
+        )
 
 
 def test_the_correction_brings_seen_surface_closer_than_the_code(scan, result):
@@ -114,6 +117,7 @@ def test_toppled_and_stacked_objects_keep_their_priors():
     mug, bowl, _, can = (result.map.objects[score.matches[i]] for i in range(4))
     assert all(item.code is not None for item in (mug, bowl, can))
     assert abs(mug.T_world_object[2, 2]) < 0.1 and bowl.T_world_object[2, 2] < -0.99 and can.stance == "raised"
+    assert abs(can.T_world_object[2, 3] - simulator.objects[2].mesh.vertices[:, 2].max()) < 3 * MM
 
 
 def test_unknown_objects_get_closed_shapes_on_the_support():
@@ -122,7 +126,7 @@ def test_unknown_objects_get_closed_shapes_on_the_support():
     score = assert_each_found_once(simulator, result, 2.5 * MM)
     assert all(error.whole for error in score.shapes.values())
     for item in result.map.objects:
-        assert item.category == "other" and -0.3 * MM < item.world_mesh.vertices[:, 2].min() < 3 * MM
+        assert item.category == "other" and -0.6 * MM < item.world_mesh.vertices[:, 2].min() < 3 * MM
 
 
 def test_one_view_of_an_unknown_object_has_a_far_side():

@@ -17,7 +17,7 @@ from objslam.mapping.life_cycle import find_duplicate, is_ghost
 from objslam.mapping.refinement import refine
 from objslam.mapping.robot_check import RobotCheck
 from objslam.mapping.saved import restore
-from objslam.mapping.support import measure_support, stand_in_support
+from objslam.mapping.support import floor_under, measure_support, stand_in_support
 from objslam.mapping.touch import Touches
 from objslam.model.contact import Contact
 from objslam.model.frame import Frame, Keyframe, Link, Masks
@@ -184,12 +184,14 @@ class Mapper:
 
     def _recognise(self, landmark: Landmark, thorough: bool = False) -> None:
         fitter = self._fitter(landmark.views(self.graph.poses, FIT_VIEWS), landmark.presses)
+        fitter = fitter._replace(floor=floor_under(landmark, self.graph))
         fit = recognise(self.prior, fitter, landmark.label, landmark.estimate, thorough)
         landmark.replace_estimate(fit.estimate, self.graph.poses)
         landmark.recognised_with = len(landmark.observations)
 
     def _rebuild_hull(self, landmark: Landmark, views: int, cells: int) -> None:
         fitter = self._fitter(landmark.views(self.graph.poses, views), landmark.presses)
+        fitter = fitter._replace(floor=floor_under(landmark, self.graph))
         landmark.replace_estimate(
             hull_estimate(self.prior, fitter, landmark.estimate.category, cells), self.graph.poses
         )

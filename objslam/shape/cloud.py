@@ -30,8 +30,8 @@ def _standing_in(view: View, T_support_camera: Array) -> tuple[Array, Array]:
 
 
 class Cloud:
-    def __init__(self, views: list[View], presses: Presses, T_world_support: Array) -> None:
-        T_support_world = invert(T_world_support)
+    def __init__(self, views: list[View], presses: Presses, T_world_support: Array, known_floor: float) -> None:
+        T_support_world, self.known_floor = invert(T_world_support), known_floor
         self.views = [(view.observation, T_support_world @ view.T_world_camera) for view in views]
         touched = presses.moved(T_support_world)
         parts = [(apply(T, seen.points), seen.normals @ T[:3, :3].T) for seen, T in self.views if seen.has_depth]
@@ -46,6 +46,8 @@ class Cloud:
 
     def floor(self) -> float:
         """The height of what it stands on: the support, unless its lower edge was seen well above that."""
+        if self.known_floor:
+            return self.known_floor
         if 0 < self.low < MAX_RESTING_GAP or abs(self.low) < 0.01 or not self.has_depth:
             return 0.0
         under, shown = self.points[self.points[:, 2] < self.low + 0.008] - [0, 0, 0.012], 0.0

@@ -31,6 +31,7 @@ class Fitter(NamedTuple):
     T_world_support: Array
     config: Config
     presses: Presses = NO_PRESSES
+    floor: float = 0.0  # the height of another object that it is known to stand on
 
     def refine(self, estimate: Estimate, schedule: Schedule) -> Estimate:
         """Damped Gauss-Newton steps on pose, scale and code."""

@@ -25,7 +25,7 @@ NAMESAKE_RATIO = 1.7  # a hull keeps its detector's category if that shape ranks
 
 
 def hull_estimate(prior: ShapePrior, fitter: Fitter, category: str, cells: int, cloud: Cloud | None = None) -> Estimate:
-    cloud = cloud or Cloud(fitter.views, fitter.presses, fitter.T_world_support)
+    cloud = cloud or Cloud(fitter.views, fitter.presses, fitter.T_world_support, fitter.floor)
     field, T_world_object = build_hull(cloud, fitter.views, len(fitter.presses.points), fitter.T_world_support, cells)
     return Estimate(prior, category, T_world_object, np.empty(0), "raised" if cloud.floor() else "resting", hull=field)
 
@@ -56,7 +56,7 @@ def recognise(
     prior: ShapePrior, fitter: Fitter, label: str | None, current: Estimate | None = None, thorough: bool = False
 ) -> Fit:
     """The labelled category is tried first, and unless `thorough` a good fit, or the label "other", ends the search."""
-    cloud, fits = Cloud(fitter.views, fitter.presses, fitter.T_world_support), list[Fit]()
+    cloud, fits = Cloud(fitter.views, fitter.presses, fitter.T_world_support, fitter.floor), list[Fit]()
 
     def best(candidates: list[Fit]) -> Fit:
         return min(candidates, key=lambda fit: _rank(fit, label))
@@ -73,7 +73,7 @@ def recognise(
     def settled() -> bool:
         return bool(fits) and best(fits).misfit < GOOD_MISFIT and best(fits).surprise < HULL_PENALTY / 2
 
-    if current is not None and not current.hull:
+    if current is not None and not current.hull and not (fitter.floor and current.stance == "resting"):
         polish(current)
         if current.with_handle:
             fits.append(fitter.score(fitter.refine(replace(current, with_handle=False), FINE)))

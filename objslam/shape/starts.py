@@ -32,7 +32,7 @@ def upright_starts(prior: ShapePrior, category: str, cloud: Cloud, T_world_suppo
         centre, yaw, sides = cloud.flat_footprint()
         footprints += [(centre, yaw, sides), (centre, yaw + np.pi, sides)]
     starts = []
-    for floor in sorted({cloud.floor(), *([0.0] if cloud.low > 0 else [])}):
+    for floor in sorted({cloud.floor(), *([cloud.known_floor] if cloud.low > 0 else [])}):
         for centre, yaw, sides in footprints:
             T = T_world_support @ rigid(None, (*centre, floor)) @ about_z(yaw)
             starts += _start(prior, category, T, np.r_[sides, cloud.top - floor], "raised" if floor else "resting")
