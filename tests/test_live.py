@@ -22,7 +22,7 @@ from objslam.evaluation.shapes import is_whole
 from objslam.sources.feed import Feed
 
 APP = Path(__file__).parents[1] / "apps/live_slam.py"
-PATIENCE = 240
+PATIENCE = 90
 
 
 @pytest.fixture(scope="module")
@@ -165,11 +165,13 @@ def test_the_save_button_writes_the_map_so_far(posed, tmp_path, caplog):
 def test_a_saved_map_is_shown_and_its_name_stays_text(saved):
     path = saved[0] / "stats.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"source": "<img src=x> *a*"}))
-    with started("-m", "objslam", "view", saved[0]) as process:
-        with page_at(line_with("viewer is at", process).split()[4].rstrip(";")) as page:
-            field_reads(page, "<img src=x> *a*")
-            page.get_by_text("/objects").wait_for(state="attached")
-            assert not page.locator("img[src=x]").count()
+    with (
+        started("-m", "objslam", "view", saved[0]) as process,
+        page_at(line_with("viewer is at", process).split()[4].rstrip(";")) as page,
+    ):
+        field_reads(page, "<img src=x> *a*")
+        page.get_by_text("/objects").wait_for(state="attached")
+        assert not page.locator("img[src=x]").count()
 
 
 def test_readers_never_see_half_of_a_run_that_is_replaced(saved):

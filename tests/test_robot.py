@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 from objslam import InputError, Robot, open_recording
 from objslam.calibration import solve_hand_eye
 from objslam.cli.main import app
-from objslam.geometry.transforms import about_z, exp, interpolate, invert, rigid, turn
+from objslam.geometry.transforms import about_z, exp, invert, rigid, turn
+from objslam.simulation.robot import tool_log
 from objslam.simulation.scene import SceneSpec, camera_path
 from objslam.simulation.simulator import Simulator
 from objslam.sources.folder import write_folder
@@ -100,14 +101,9 @@ def test_poses_stream_in_over_udp():
     assert stream.at(10.05)[0, 3] == pytest.approx(0.425) and stream.at(10.3) is None and "3 numbers" in stream.problem
 
 
-def tool_log(times, poses, offset, rng):
-    """At 100 Hz, on a clock that is `offset` ahead, with half a millimetre of noise."""
-    log, stamps = [], np.arange(times[0], times[-1], 0.01)
-    for stamp in stamps:
-        i = np.searchsorted(times, stamp, "right") - 1
-        T = interpolate(poses[i], poses[i + 1], (stamp - times[i]) / (times[i + 1] - times[i]))
-        log.append(T @ invert(T_TOOL_CAMERA) @ exp(rng.normal(0, 0.5 * MM, 6)))
-    return stamps + offset, np.array(log)
+def logged(times, poses, offset):
+    log = tool_log(times, poses, T_TOOL_CAMERA, 0.5 * MM, offset)
+    return log.times, np.array(log.poses)
 
 
 def test_the_command_finds_the_hand_eye_transform_and_the_clock_offset(tmp_path):
@@ -115,7 +111,7 @@ def test_the_command_finds_the_hand_eye_transform_and_the_clock_offset(tmp_path)
         SceneSpec(seed=2, objects=("mug", "box", "bowl"), frames=90, sweep_degrees=90, roll_degrees=30, width=424)
     )
     write_folder(tmp_path / "scan", simulator, ".jpg")
-    stamps, log = tool_log(simulator.times, simulator.poses, 0.04, np.random.default_rng(0))
+    stamps, log = logged(simulator.times, simulator.poses, 0.04)
     np.savetxt(tmp_path / "ur.txt", np.c_[stamps, log[:, :3, 3], Rotation.from_matrix(log[:, :3, :3]).as_rotvec()])
     options = ["--poses", tmp_path / "ur.txt", "--pose-format", "ur", "--out", tmp_path / "hand_eye.yaml"]
     done = CliRunner().invoke(app, ["calibrate", "hand-eye", *map(str, [tmp_path / "scan", *options])])
@@ -136,7 +132,7 @@ def test_motion_that_cannot_determine_it_is_refused(motion):
         "orbit": [about_z(time + 0.1 * time**2) @ path[0] for time in times],
         "other robot": path,
     }[motion]
-    stamps, log = tool_log(times, poses, 0, np.random.default_rng(0))
+    stamps, log = logged(times, poses, 0)
     seen = camera_path(SceneSpec(seed=5)) if motion == "other robot" else np.array(poses)
     with pytest.raises(InputError, match="closer than" if motion == "other robot" else "two axes"):
         solve_hand_eye(times, seen, stamps, log)

@@ -1,6 +1,7 @@
 """RealSense streams through the SDK: the code that a camera and its recordings share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -90,22 +91,26 @@ def _rgb(frame: Any) -> Array:
     return cv2.cvtColor(pixels.view(np.uint8).reshape(frame.height, frame.width, -1), TO_RGB[name])
 
 
-def shots(pipeline: Any, rate: int, playback: Any = None) -> Iterator[Shot]:
-    """Until a recording ends, or a camera stalls. The SDK pads a set with stale images, which are passed over."""
-    waited, colour_time, depth_time = 0, -np.inf, -np.inf
+def image_sets(pipeline: Any, playback: Any = None) -> Iterator[Any]:
+    """Until a recording ends, or a camera stalls."""
+    waited = 0
     while waited < STALL_MS:
         arrived, images = pipeline.try_wait_for_frames(WAIT_MS)
-        if not arrived:
-            if playback is not None and playback.current_status() == sdk().playback_status.stopped:
-                return
-            waited += WAIT_MS * (playback is None)
-            continue
-        waited, colour, depth = 0, images.get_color_frame(), images.get_depth_frame()
-        if colour and depth:
-            times = colour.timestamp / 1000, depth.timestamp / 1000
-            if times[0] > colour_time and times[1] > depth_time and abs(times[0] - times[1]) < MAX_PAIR_GAP / rate:
-                colour_time, depth_time = times
-                yield Shot(_rgb(colour), np.array(depth.get_data()), *times)
+        if arrived:
+            yield images
+        elif playback is not None and playback.current_status() == sdk().playback_status.stopped:
+            return
+        waited = 0 if arrived or playback is not None else waited + WAIT_MS
+
+
+def shot_of(colour: Any, depth: Any, rate: int) -> Shot | None:
+    """None unless the two were taken together."""
+    times = colour.timestamp / 1000, depth.timestamp / 1000
+    return (
+        Shot(_rgb(colour), np.array(depth.get_data()), *times)
+        if abs(times[0] - times[1]) < MAX_PAIR_GAP / rate
+        else None
+    )
 
 
 class RealSenseSource(Source):
@@ -131,21 +136,44 @@ class RealSenseRecording(RealSenseSource):
     def own_poses(self, format_name: str, base_frame: str | None, tool_frame: str | None) -> Poses | None:
         return read_poses(path) if (path := poses_beside(self.path)).exists() and not tool_frame else None
 
-    def _open(self) -> tuple[Any, Any, Any]:
+    def _open(self, stream: str | None = None) -> tuple[Any, Any, Any]:
         rs = sdk()
         pipeline, config = rs.pipeline(usb_context()), rs.config()
         try:
             config.enable_device_from_file(str(self.path), repeat_playback=False)
+            if stream:
+                config.enable_stream(getattr(rs.stream, stream))
             return pipeline, config, config.resolve(rs.pipeline_wrapper(pipeline))
         except RuntimeError as error:
             raise InputError(f"{self.path}: the RealSense SDK cannot play it ({error}); record it again") from error
 
     def frames(self) -> Iterator[Frame]:
-        pipeline, config, profile = self._open()
-        playback = profile.get_device().as_playback()
+        return self.framed(self._optics, self._shots())
+
+    def _shots(self) -> Iterator[Shot]:
+        """The streams are played apart and paired here, since the SDK's pairing loses the first frames now and then."""
+        with closing(self._images("color")) as colours, closing(self._images("depth")) as depths:
+            depth, following = next(depths, None), next(depths, None)
+            for colour in colours if depth else ():
+                assert depth
+                while following and abs(following.timestamp - colour.timestamp) <= abs(
+                    depth.timestamp - colour.timestamp
+                ):
+                    depth, following = following, next(depths, None)
+                if shot := shot_of(colour, depth, self._optics.rate):
+                    yield shot
+                else:
+                    self.skipped.append(f"{self.path}: no depth image is at {colour.timestamp / 1000:.3f} s")
+
+    def _images(self, stream: str) -> Generator[Any, None, None]:
+        pipeline, config, profile = self._open(stream)
+        playback, latest = profile.get_device().as_playback(), -np.inf
         playback.set_real_time(False)  # after the start it would be too late for the first frames
         pipeline.start(config)
         try:
-            yield from self.framed(self._optics, shots(pipeline, self._optics.rate, playback))
+            for image in (images[0] for images in image_sets(pipeline, playback)):
+                if image.timestamp > latest:
+                    latest = image.timestamp
+                    yield image
         finally:
             pipeline.stop()

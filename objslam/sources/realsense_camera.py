@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from objslam.errors import InputError
 from objslam.model.frame import Frame
-from objslam.sources.realsense import RealSenseSource, Shot, optics_of, sdk, shots, usb_context
+from objslam.sources.realsense import RealSenseSource, Shot, image_sets, optics_of, sdk, shot_of, usb_context
 
 WANTED_PIXELS, WANTED_RATE, SLOW_USB_RATE = 848 * 480, 30, 15
 RETRY_SECONDS, RETRY_EVERY = 15.0, 0.5
@@ -114,10 +114,21 @@ class RealSenseCamera(RealSenseSource):
         pipeline, config, _ = self.open()
         optics = optics_of(self.path, pipeline.start(config))  # a restart may change them
         try:
-            yield from self.framed(optics, _on_host_clock(shots(pipeline, optics.rate)))
+            yield from self.framed(optics, _on_host_clock(_shots(pipeline, optics.rate)))
         finally:
             with suppress(RuntimeError):
                 pipeline.stop()
+
+
+def _shots(pipeline: Any, rate: int) -> Iterator[Shot]:
+    """The SDK pads a set with stale images, which are passed over."""
+    colour_stamp = depth_stamp = None
+    for images in image_sets(pipeline):
+        colour, depth = images.get_color_frame(), images.get_depth_frame()
+        fresh = colour and depth and colour.timestamp != colour_stamp and depth.timestamp != depth_stamp
+        if fresh and (shot := shot_of(colour, depth, rate)):
+            colour_stamp, depth_stamp = colour.timestamp, depth.timestamp
+            yield shot
 
 
 def _on_host_clock(raw: Iterator[Shot]) -> Iterator[Shot]:
