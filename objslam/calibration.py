@@ -22,10 +22,10 @@ from objslam.sources.tf import Chain
 MIN_SAMPLES, MAX_SAMPLES, MAX_GAP = 40, 3000, 0.2
 OFFSETS = np.arange(-0.5, 0.501, 0.01)
 MIN_TURN = np.radians(2.5)  # the spread of the tool's rotations about their second axis
-MAX_POSITION_SIGMA, MAX_ROTATION_SIGMA, MAX_OFFSET_SIGMA = 0.005, np.radians(0.5), 0.015
+MAX_POSITION_SIGMA, MAX_ROTATION_SIGMA, MAX_OFFSET_SIGMA = 0.003, np.radians(0.5), 0.015
 MAX_RESIDUAL = 0.02
 BLOCKS = 8
-MOTION = "turn the wrist by 20 degrees or more about two axes, and vary its speed, for ten seconds or more"
+MOTION = "turn the wrist by 20 degrees or more about two axes, and vary its speed, over a table with a pattern"
 
 
 class Calibration(NamedTuple):

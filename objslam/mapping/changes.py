@@ -22,7 +22,7 @@ POINTS, MIN_POINTS, MIN_HEIGHT = 300, 20, 0.008
 GONE, GONE_SHARE, DISTURBED, DISTURBED_SHARE = 0.7, 0.3, 0.15, 0.05
 DARK_CHANCES = 3  # depth sees through glass, so its mask must stay away for this many keyframes
 MISFIT_SLACK, MIN_NUDGE, SAME_SIZE = 0.08, 0.006, 0.015
-MAX_ABSENT, VIEWS = 30, 4
+MAX_ABSENT, VIEWS, ENOUGH_SEEN = 30, 4, 0.6
 CHANGED_SURFELS, SURFELS = 12, 8000
 
 
@@ -34,6 +34,11 @@ def differ(graph: Graph, index: int, frame: Frame, T_world_camera: Array) -> boo
         if verdict(points, other.depth, other.camera, T_other, 2 * graph.config.depth_noise)[0] > CHANGED_SURFELS:
             return True
     return False
+
+
+def _span(landmark: Landmark, poses: list[Array]) -> float:
+    points = landmark.world_points(poses)
+    return float(np.linalg.norm(points.std(axis=0))) if len(points) else 0.0
 
 
 class Changes:
@@ -85,12 +90,11 @@ class Changes:
         """Give an absent object the place of a newcomer that its shape fits. Returns such pairs."""
         graph, pairs = self.graph, []
         for newcomer in [each for each in graph.landmarks if each.observations and not each.past]:
-            views = [view for view in newcomer.views(graph.poses, VIEWS) if not view.observation.cut_off]
             stage, fits = len(newcomer.observations).bit_length(), []
-            for landmark, last in self.absent if views else []:
+            for landmark, last in self.absent:
                 if last < min(newcomer.observations) and (landmark.id, stage) not in newcomer.unlike:
                     newcomer.unlike.add((landmark.id, stage))
-                    if found := self._in_place_of(landmark, newcomer, views):
+                    if found := self._in_place_of(landmark, newcomer):
                         fits.append((found, landmark))
             if fits:
                 found, landmark = min(fits, key=lambda pair: pair[0].cost)
@@ -126,8 +130,10 @@ class Changes:
         self._touches.move(landmark, T_world_object @ landmark.estimate.T_object_world)
         landmark.place(T_world_object, self.graph.poses, self.graph.T_world_support)
 
-    def _in_place_of(self, landmark: Landmark, newcomer: Landmark, views: list[View]) -> Placement | None:
-        fitter, poses = self._fitter(views), self.graph.poses
+    def _in_place_of(self, landmark: Landmark, newcomer: Landmark) -> Placement | None:
+        fitter = self._fitter(newcomer.views(poses := self.graph.poses, VIEWS))
+        if all(seen.cut_off for seen, _ in fitter.views) and _span(newcomer, poses) < ENOUGH_SEEN * _span(landmark, poses):
+            return None  # many shapes would fit a sliver
         estimate, plane = landmark.completed(poses, self.graph.T_world_support), plane_of(fitter.T_world_support)
         (old_low, old_top), (new_low, new_top) = (each.height_range(plane) for each in (estimate, newcomer.estimate))
         if abs(old_top - old_low - new_top + new_low) > SAME_SIZE:

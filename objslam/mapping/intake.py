@@ -18,7 +18,7 @@ from objslam.shape.observation import Observation, observe
 
 MIN_HEIGHT = 0.0025
 MAX_SIZE = 0.7
-MAX_RESTING_GAP = 0.025
+MAX_RESTING_GAP, STILL = 0.025, 0.02
 LARGE_PART = 0.15  # of the masks on one object
 
 
@@ -133,5 +133,8 @@ class Intake:
         if not (floats or observation.cut_off):
             return False
         earlier = zip((each.frame for each in graph.keyframes), graph.poses, strict=True)
-        verdicts = (verdict(world, frame.depth, frame.camera, T, 2 * graph.config.depth_noise) for frame, T in earlier)
-        return any(each.seen_through > len(world) / 2 for each in verdicts)
+        found = [verdict(world, frame.depth, frame.camera, T, 2 * graph.config.depth_noise) for frame, T in earlier]
+        shown = [each for each in found if sum(each) > len(world) / 2]
+        # The picture's edge may hide the foot of something that has been put down. That keeps still.
+        still = observation.cut_off and len(shown) > 1 and all(each.doubt < STILL for each in shown[-2:])
+        return not still and any(each.doubt > 0.5 for each in shown)

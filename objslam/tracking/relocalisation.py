@@ -21,6 +21,7 @@ YAWS = np.radians(np.arange(0, 360, 5))
 RAISED, TALL, CEILING = 0.012, 0.06, 0.35
 MAP_KEYFRAMES, CANDIDATES = 24, 4
 SAME_PLACE, SAME_TURN = 0.02, 0.05
+MIN_OVERLAP, MIN_AGREEMENT = 0.1, 0.35  # from far round, objects hide much of what a keyframe saw
 MIN_RAISED_POINTS, MAX_DOUBT = 40, 0.15
 MIN_CORRELATION, SURE_CORRELATION, MARGIN = 0.55, 0.75, 0.15
 Aligner = Callable[[Array], tuple[int, Alignment, Array]]  # from a guess to a keyframe, its alignment and the pose
@@ -87,7 +88,7 @@ class Relocaliser:
         for guess in [*self._from_support(frame, pyramid), *self._from_looks(pyramid), T_last]:
             if guess is not None and all(_distinct(guess, each.T) for each in tried):
                 index, alignment, T = align(guess)
-                if alignment.succeeded:
+                if alignment.overlap > MIN_OVERLAP and alignment.agreement > MIN_AGREEMENT:
                     tried.append(_Candidate(index, alignment, T, *self._merit(frame, index, alignment, T, noise)))
         if not tried:
             return None
