@@ -85,7 +85,9 @@ class Viewer:
 
     def show_path(self, poses: Array) -> None:
         if len(points := poses[:: len(poses) // PATH_POINTS + 1, :3, 3]) > 1:
-            self._scene.add_line_segments("/path", np.stack([points[:-1], points[1:]], 1), PATH_COLOUR, thickness=0.002)
+            self._scene.add_line_segments(
+                "/path", np.stack([points[:-1], points[1:]], 1), PATH_COLOUR, thickness=2, thickness_units="screen"
+            )
 
     def show_objects(self, objects: Sequence[MapObject], support_plane: Array | None) -> None:
         """An object's mesh is sent again only if it is another mesh."""

@@ -43,8 +43,11 @@ def overlay(colour: Array, masks: Masks) -> Array:
     picture[cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0] = 255
     for label, name in masks.categories.items():
         left, top, width, height = cv2.boundingRect((labels == label).view(np.uint8))
-        for ink, weight in ((0, 3), (255, 1)) if width else ():
-            cv2.putText(picture, name, (left + width // 4, top + height // 2), 0, 0.45, (ink,) * 3, weight)
+        if width:
+            (across, up), _ = cv2.getTextSize(name, 0, 0.45, 1)
+            u, v = left + (width - across) // 2, top + height // 2
+            cv2.rectangle(picture, (u - 2, v - up), (u + across + 2, v + 4), (30, 30, 30), cv2.FILLED)
+            cv2.putText(picture, name, (u, v), 0, 0.45, (255, 255, 255), 1)
     return picture
 
 

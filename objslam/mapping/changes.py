@@ -132,7 +132,9 @@ class Changes:
 
     def _in_place_of(self, landmark: Landmark, newcomer: Landmark) -> Placement | None:
         fitter = self._fitter(newcomer.views(poses := self.graph.poses, VIEWS))
-        if all(seen.cut_off for seen, _ in fitter.views) and _span(newcomer, poses) < ENOUGH_SEEN * _span(landmark, poses):
+        if all(seen.cut_off for seen, _ in fitter.views) and _span(newcomer, poses) < ENOUGH_SEEN * _span(
+            landmark, poses
+        ):
             return None  # many shapes would fit a sliver
         estimate, plane = landmark.completed(poses, self.graph.T_world_support), plane_of(fitter.T_world_support)
         (old_low, old_top), (new_low, new_top) = (each.height_range(plane) for each in (estimate, newcomer.estimate))

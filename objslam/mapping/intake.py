@@ -106,7 +106,7 @@ class Intake:
         """Not a patch of the support, a piece of the room, or a hand."""
         points = observation.points
         if not observation.has_depth:
-            if support is None:
+            if support is None or observation.cut_off:  # the robot's own arm, too near for depth, looks like that
                 return False
             ray = np.append(np.median(observation.rays.directions[observation.rays.must_stop], axis=0), 1)
             return self._in_workspace(apply(T_world_camera, ray * (support[3] - 0.02) / -(ray @ support[:3])))

@@ -29,13 +29,13 @@ def find_duplicate(graph: Graph, joined: Counter[tuple[int, int]]) -> tuple[Land
     return None
 
 
-def is_ghost(landmark: Landmark, graph: Graph, with_masks: set[int]) -> bool:
+def is_ghost(landmark: Landmark, graph: Graph, with_masks: set[int], final: bool) -> bool:
     """Cameras have looked through it more often than at it, or a detector that saw its place almost never agreed."""
     others = [index for index in range(len(graph.poses)) if index not in landmark.observations]
     if landmark.past or len(others) <= len(landmark.observations):
         return False
     points, looked_through, overlooked = landmark.world_points(graph.poses, 120), 0, 0
-    chances = 0
+    chances, believable = 0, not final or landmark.has_depth or len(landmark.observations) > 1
     if not landmark.has_depth:
         points = apply(landmark.estimate.T_world_object, landmark.estimate.field.bounds.mean(axis=0)[None])
     for index in others:
@@ -43,7 +43,7 @@ def is_ghost(landmark: Landmark, graph: Graph, with_masks: set[int]) -> bool:
         u, v, in_view = frame.camera.project(local)
         beyond = (frame.depth[v, u] - local[:, 2])[in_view & (frame.depth[v, u] > 0)]
         through = (beyond > SEEN_THROUGH).sum()
-        if index < min(landmark.observations) and through > 0.4 * len(beyond):
+        if believable and index < min(landmark.observations) and through > 0.4 * len(beyond):
             continue  # it had not been put there yet
         looked_through += through > 0.6 * len(points)
         unhidden = (np.abs(beyond) < SEEN_THROUGH).sum() if len(points) > 1 else in_view.sum() - len(beyond)

@@ -124,7 +124,7 @@ class Mapper:
                 if landmark.past and landmark.observations:
                     self.changes.realign(landmark)
                 self._recognise(landmark, thorough=True)
-            self._prune()
+            self._prune(final=True)
             self.touches.assign()
             self._settle(cameras, graph.landmarks)
         return self._snapshot()
@@ -221,9 +221,9 @@ class Mapper:
         earliest = min([*met_again, *(link.other for link in keyframe.links)], default=keyframe.index)
         return keyframe.index - earliest > LOOP_GAP
 
-    def _prune(self) -> None:
+    def _prune(self, final: bool = False) -> None:
         graph, intake = self.graph, self.intake
-        graph.landmarks = [each for each in graph.landmarks if not is_ghost(each, graph, intake.with_masks)]
+        graph.landmarks = [each for each in graph.landmarks if not is_ghost(each, graph, intake.with_masks, final)]
         while pair := find_duplicate(graph, intake.joined):
             kept, merged = sorted(pair, key=lambda landmark: landmark.id)
             graph.landmarks.remove(merged)

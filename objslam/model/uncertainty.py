@@ -20,6 +20,7 @@ NORMAL_WEIGHT = 0.008  # metres that a unit of difference in normals counts for,
 NEIGHBOURS, NEIGHBOURHOOD = 8, 0.008
 SEEN_WITHIN, TOUCHED_WITHIN, FAR = 0.007, 0.005, 0.06
 GUESSED_HANDLE_SIGMA = 0.015
+SMOOTHING = 10  # rounds: the cues are noisier than the errors that they foretell
 CUES = (
     "one",
     "precision",
@@ -52,16 +53,14 @@ def certainty(
     either_side = np.minimum(KDTree(measured.feet, compact_nodes=False).query(base.vertices, eps=1)[0], FAR)
     up = np.array([0.0, 0.0, 1.0]) if floor is None else floor[:3]
     cues = [
-        np.ones(len(gap)),
         np.log(precision),
         np.log(gap + 0.003),
         np.log(either_side + 0.003),
         np.log(departure + 5e-4),
         np.maximum(-normals @ up, 0) * np.minimum(gap / 0.01, 1),
         np.sqrt(np.maximum(1 - np.linalg.norm(smoothed(base, normals, 3), axis=1), 0)),
-        on_handle,
     ]
-    return origin, np.column_stack(cues)
+    return origin, np.column_stack([np.ones(len(gap)), smoothed(base, np.column_stack(cues), SMOOTHING), on_handle])
 
 
 @cache

@@ -55,7 +55,8 @@ class Observation:
     @property
     def cut_off(self) -> bool:
         """The object runs out of the picture."""
-        return bool(self.mask[[0, -1]].any() or self.mask[:, [0, -1]].any())
+        edge = 2 * MASK_SLACK  # the crop's margin is wider, unless the picture ends
+        return bool(self.mask[edge:-edge, edge:-edge].sum() < self.mask.sum())
 
     def measured(self) -> tuple[Array, Array]:
         """Which rays found the object's depth, and the unsmoothed points that they found."""

@@ -22,7 +22,7 @@ from objslam.slam import Slam
 FIRST_SEED = 1000  # above those of the benchmarks
 KINDS = ("mug", "mug", "mug", "bowl", "bottle", "can", "box", "fruit", "toy", "tool")
 VIEWS = (1, 1, 2, 3, 12, 24)  # the second is touched, and the fifth has a sloppy robot
-VERTICES, COVERAGE = 1500, 95.5
+VERTICES, COVERAGE = 1500, 96.5  # a little over the usual share, since real shapes are less regular than these
 
 
 def _objects(seed: int) -> Iterator[tuple[str, Array]]:
