@@ -10,6 +10,7 @@ demo: setup
 	$(BIN)/objslam demo
 
 test: setup
+	command -v chromium || command -v google-chrome || ($(APT) update && $(APT) install -y chromium)
 	$(BIN)/pytest
 
 lint: setup
@@ -27,4 +28,5 @@ benchmark-setup: setup
 	$(PYTHON) -c "import ensurepip" || ($(APT) update && $(APT) install -y python3-venv)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable ".[dev]"
+	$(BIN)/python -c "import pyrealsense2" || ($(APT) update && $(APT) install -y libusb-1.0-0) || echo "No RealSense support"
 	touch $@

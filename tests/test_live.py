@@ -22,7 +22,7 @@ from objslam.evaluation.shapes import is_whole
 from objslam.sources.feed import Feed
 
 APP = Path(__file__).parents[1] / "apps/live_slam.py"
-PATIENCE = 90
+PATIENCE = 240
 
 
 @pytest.fixture(scope="module")

@@ -19,6 +19,17 @@ def test_handheld_video_is_tracked(name, limit, real):
     assert not result.lost and error.ate < limit and error.rotation < np.radians(4)
 
 
+def test_a_real_realsense_recording_opens(real):
+    (frame,) = open_recording(real / "realsense/d435_one_frame.bag")
+    assert frame.camera.fx == pytest.approx(613.2, abs=0.1) and np.median(frame.depth) == pytest.approx(1.51, abs=0.02)
+
+
+def test_a_wrist_scan_gives_one_tray_and_shows_its_calibration_to_be_off(real):
+    result = mapped(open_recording(real / "wrist_tray"), workspace=(-0.5, -0.7, -0.05, 0.3, -0.15, 0.4))
+    (tray,) = result.map.objects
+    assert np.ptp(tray.mesh.vertices, axis=0).max() > 0.22 and result.robot_disagreement > 5 * MM
+
+
 @pytest.mark.parametrize("detector", ["masks", "maskrcnn"])
 @pytest.mark.parametrize(
     ("name", "category"),
