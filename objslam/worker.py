@@ -13,15 +13,23 @@ import time
 import traceback
 import weakref
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pkgutil import resolve_name
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from objslam.errors import InputError
 
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
+Item, Answer = TypeVar("Item"), TypeVar("Answer")
+
+
+def on_both_cores(function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+    """For independent work that spends most of its time in kernels, which let go of the GIL."""
+    with ThreadPoolExecutor(2) as threads:
+        return list(threads.map(function, items))
 
 
 class _Host:

@@ -85,7 +85,7 @@ def test_the_mode_is_one_that_the_device_lists(usb, listed, chosen):
 
 
 class LooseCamera(RealSenseCamera):
-    """Each time that it is opened it plays the next file, or for None looks for a camera on USB, where there is none."""
+    """Each opening plays the next file, or for None looks for a camera on USB, where there is none."""
 
     retry_seconds = 3.0
 

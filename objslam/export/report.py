@@ -16,6 +16,7 @@ from objslam.history import Result
 from objslam.model.map_object import MapObject
 from objslam.model.object_map import ObjectMap
 from objslam.model.surface import Origin
+from objslam.worker import on_both_cores
 
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
@@ -93,7 +94,7 @@ def report(result: Result, stats: dict[str, Any]) -> str:
     T_level_world = np.eye(4) if plane is None else invert(frame_on(plane, np.zeros(3)))
     level_map, path = result.map.moved(T_level_world), apply(T_level_world, result.poses[:, :3, 3])
     pairs = zip(result.map.objects, level_map.objects, strict=True)
-    rows = "".join(_object_row(item, level_item, result, T_level_world) for item, level_item in pairs)
+    rows = "".join(on_both_cores(lambda pair: _object_row(*pair, result, T_level_world), pairs))
     shown = {
         name: round(value, 3) if isinstance(value, float) else value
         for name, value in stats.items()

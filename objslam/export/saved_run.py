@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -71,9 +72,13 @@ class Run(Result):
                 yield f"masks/{index:06d}.png"
 
     def _write(self, folder: Path, images_written: set[str]) -> None:
-        self.map.save(folder)
+        with ThreadPoolExecutor(1) as beside:
+            images = beside.submit(
+                write_folder, folder / "keyframes", _in_time_order(self.keyframes), ".png", images_written
+            )
+            self.map.save(folder)
+            images.result()
         write_poses(folder / "trajectory.txt", self.times, self.poses)
-        write_folder(folder / "keyframes", _in_time_order(self.keyframes), written=images_written)
         if self.presses:
             write_touches(folder / "touches.csv", self.presses)
         (folder / "stats.json").write_text(json.dumps(self.stats, indent=1))

@@ -1,7 +1,8 @@
 """When the mapper is asked, and when its answers count.
 
-In a replay an answer counts a fixed number of frames after its question, and is waited for. In real time nothing waits:
-the mapper gets its next task when it is free, and keyframes that have piled up go to it together.
+In a replay an answer counts a fixed number of frames after its question, and is waited for. A keyframe is held back a
+little, so that the next one is being detected while it is mapped. In real time nothing waits: the mapper gets its next
+task when it is free, and keyframes that have piled up go to it together.
 """
 
 from collections import deque
@@ -23,8 +24,8 @@ class Dispatcher:
         self.worker = Worker(maker, config, own_process=config.mapper_process, niceness=NICENESS * config.real_time)
         self._pending: deque[tuple[int, str, Future[Any]]] = deque()  # each due at a count of frames
         self._waiting: list[Keyframe] = []
-        self._polished = 0.0
-        self.frames = 0
+        self._detects, self._polished = config.detector != "masks", 0.0
+        self.frames = self._due = self._held_until = 0
 
     @property
     def free(self) -> bool:
@@ -35,13 +36,19 @@ class Dispatcher:
         self._pending.append((self.frames + delay, method, self.worker.submit(method, *arguments)))
 
     def add(self, keyframe: Keyframe, delay: int) -> None:
-        self._waiting.append(keyframe)
         if not self._real_time:
-            self._flush(delay)
+            if self._detects and keyframe.frame.masks is None:
+                self.worker.submit("detect_ahead", keyframe)
+            self._flush()
+            self._due, self._held_until = self.frames + delay, self.frames + self._detects * delay // 3
+        self._waiting.append(keyframe)
 
     def keep_busy(self, now: float) -> None:
-        """In real time, once a frame."""
-        if self._real_time and not self._pending:
+        """Once a frame."""
+        if not self._real_time:
+            if self.frames >= self._held_until:
+                self._flush()
+        elif not self._pending:
             if not self._waiting and now - self._polished > POLISH_EVERY:
                 self._polished = now
                 self.ask("polish", 0)
@@ -58,7 +65,7 @@ class Dispatcher:
             self._pending.popleft()
             yield method, future.result()
 
-    def _flush(self, delay: int = 0) -> None:
+    def _flush(self) -> None:
         if keyframes := self._waiting:
             self._waiting = []
-            self.ask("add", delay, *keyframes)
+            self.ask("add", self._due - self.frames, *keyframes)

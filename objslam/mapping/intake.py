@@ -15,6 +15,7 @@ from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
 from objslam.model.frame import Frame, Masks
 from objslam.shape.observation import Observation, observe
+from objslam.worker import on_both_cores
 
 MIN_HEIGHT = 0.0025
 MAX_SIZE = 0.7
@@ -62,8 +63,10 @@ class Intake:
         self.labels.append(ids)
         self.relabelled.add(index)
         self.with_masks.update([index] if matches else [])
-        for landmark in dict.fromkeys(owner for owners in matches.values() for owner in owners):
-            if (observation := self.observation(index, landmark.id)) is not None:
+        matched = list(dict.fromkeys(owner for owners in matches.values() for owner in owners))
+        observations = on_both_cores(lambda each: self.observation(index, each.id), matched)
+        for landmark, observation in zip(matched, observations, strict=True):
+            if observation is not None:
                 landmark.observations[index], landmark.misses = observation, 0
         seen = [(number, category, self.observation(index, number)) for number, category in new.items()]
         place = graph.poses[index], self.supports[index]

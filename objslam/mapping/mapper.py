@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from objslam.config import Config
-from objslam.detection.detectors import make_detector
 from objslam.geometry.arrays import Array
 from objslam.geometry.planes import plane_of
 from objslam.geometry.transforms import invert
 from objslam.mapping.changes import Changes, differ
+from objslam.mapping.detection import Detection
 from objslam.mapping.graph import Graph
 from objslam.mapping.intake import Intake
 from objslam.mapping.landmark import Landmark
@@ -25,10 +25,11 @@ from objslam.model.map_object import MapObject
 from objslam.model.object_map import ObjectMap
 from objslam.model.snapshot import Snapshot
 from objslam.shape.estimate import View
-from objslam.shape.fitting import FINE, Fitter
+from objslam.shape.fitting import FINE, Fit, Fitter
 from objslam.shape.presses import NO_PRESSES, Presses
 from objslam.shape.prior import load_prior
 from objslam.shape.recognition import FINE_CELLS, GOOD_MISFIT, ROUGH_CELLS, hull_estimate, recognise, with_seen_handle
+from objslam.worker import on_both_cores
 
 WINDOW_SCHEDULE = ((1, 250), (0, 400))
 FINAL_RAYS, FINAL_LEVELS = 120_000, (1, 0, 0, 0, 0)
@@ -43,7 +44,7 @@ class Mapper:
     def __init__(self, config: Config) -> None:
         self.config, self.prior, self.graph = config, load_prior(config.shape_prior), Graph(config)
         self.intake, self.touches, self._robot = Intake(self.graph), Touches(self.graph), RobotCheck()
-        self.changes, self.detect = Changes(self.graph, self.touches, self._fitter), make_detector(config)
+        self.changes, self.detection = Changes(self.graph, self.touches, self._fitter), Detection(self.graph)
 
     def add(self, *keyframes: Keyframe) -> Snapshot:
         """Only the last is searched for objects. There are several when the mapper has fallen behind a live camera."""
@@ -54,7 +55,7 @@ class Mapper:
             self.intake.supports.append(measure_support(graph, keyframe.index, keyframe.frame))
             if keyframe.index < index:
                 self.intake.skip(keyframe.index)
-        self._take_masks(index, self.detect(keyframe.frame, self.intake.supports[index]))
+        self._take_masks(index, self.detection.masks(keyframe, self.intake.supports[index]))
         in_view = [landmark for landmark in graph.landmarks if index in landmark.observations]
         for landmark in in_view:
             self._reconsider(landmark)
@@ -68,6 +69,9 @@ class Mapper:
             self._refine(fresh, RUNNING_VIEWS, *RUNNING_EFFORT)
         return self._snapshot()
 
+    def detect_ahead(self, keyframe: Keyframe) -> None:
+        self.detection.start(keyframe)
+
     def sees_change(self, frame: Frame, link: Link) -> bool:
         """Whether a frame that is not a keyframe shows an object come or gone."""
         graph = self.graph
@@ -79,7 +83,7 @@ class Mapper:
         if self.changes.in_doubt(frame, T_world_camera):
             return True
         support = None if T_world_support is None else plane_of(invert(T_world_camera) @ T_world_support)
-        return self.intake.has_new_object(frame, self.detect(frame, support), T_world_camera, support)
+        return self.intake.has_new_object(frame, self.detection.now(frame, support), T_world_camera, support)
 
     def polish(self) -> Snapshot | None:
         """In a spare moment, fit the correction that is most out of date."""
@@ -123,7 +127,7 @@ class Mapper:
             for landmark in graph.landmarks:
                 if landmark.past and landmark.observations:
                     self.changes.realign(landmark)
-                self._recognise(landmark, thorough=True)
+            self._recognise(graph.landmarks, thorough=True)
             self._prune(final=True)
             self.touches.assign()
             self._settle(cameras, graph.landmarks)
@@ -132,16 +136,19 @@ class Mapper:
     def refit_touched(self, contacts: list[Contact]) -> list[MapObject]:
         """Finish again just the objects that `contacts` are on, under fixed cameras."""
         touched = self._take(contacts)
-        for landmark in touched:
-            self._recognise(landmark, thorough=True)
+        self._recognise(touched, thorough=True)
         self._settle(range(0), touched)
         return [each.published(self.graph.poses, self.graph.T_world_support) for each in touched]
 
     def _take_masks(self, index: int, masks: Masks) -> None:
         graph = self.graph
         self.changes.take_out_gone(index)
-        for number, category, observation in self.intake.take(index, masks):
-            fit = recognise(self.prior, self._fitter([View(observation, graph.poses[index])]), category)
+        sightings = self.intake.take(index, masks)
+        fits = on_both_cores(
+            lambda new: recognise(self.prior, self._fitter([View(new.observation, graph.poses[index])]), new.category),
+            sightings,
+        )
+        for (number, category, observation), fit in zip(sightings, fits, strict=True):
             graph.landmarks.append(Landmark(number, fit.estimate, {index: observation}, past_misfit=fit.misfit))
             graph.landmarks[-1].labels.update([category] if category else [])
             graph.landmarks[-1].replace_estimate(fit.estimate, graph.poses)
@@ -182,19 +189,23 @@ class Mapper:
             T_world_support = stand_in_support(self.graph.keyframes[0].frame, self.graph.poses[0])
         return Fitter(views, T_world_support, self.config, presses)
 
-    def _recognise(self, landmark: Landmark, thorough: bool = False) -> None:
-        fitter = self._fitter(landmark.views(self.graph.poses, FIT_VIEWS), landmark.presses)
-        fitter = fitter._replace(floor=floor_under(landmark, self.graph))
-        fit = recognise(self.prior, fitter, landmark.label, landmark.estimate, thorough)
-        landmark.replace_estimate(fit.estimate, self.graph.poses)
-        landmark.recognised_with = len(landmark.observations)
+    def _recognise(self, landmarks: list[Landmark], thorough: bool = False) -> None:
+        def search(landmark: Landmark) -> Fit:
+            return recognise(
+                self.prior, self._fitter_of(landmark, FIT_VIEWS), landmark.label, landmark.estimate, thorough
+            )
+
+        for landmark, fit in zip(landmarks, on_both_cores(search, landmarks), strict=True):
+            landmark.replace_estimate(fit.estimate, self.graph.poses)
+            landmark.recognised_with = len(landmark.observations)
+
+    def _fitter_of(self, landmark: Landmark, views: int) -> Fitter:
+        fitter = self._fitter(landmark.views(self.graph.poses, views), landmark.presses)
+        return fitter._replace(floor=floor_under(landmark, self.graph))
 
     def _rebuild_hull(self, landmark: Landmark, views: int, cells: int) -> None:
-        fitter = self._fitter(landmark.views(self.graph.poses, views), landmark.presses)
-        fitter = fitter._replace(floor=floor_under(landmark, self.graph))
-        landmark.replace_estimate(
-            hull_estimate(self.prior, fitter, landmark.estimate.category, cells), self.graph.poses
-        )
+        hull = hull_estimate(self.prior, self._fitter_of(landmark, views), landmark.estimate.category, cells)
+        landmark.replace_estimate(hull, self.graph.poses)
 
     def _refine(self, landmarks: list[Landmark], views: int, samples: int, steps: int) -> None:
         refine(self.graph, landmarks, views, samples, 0 if self.config.code_only else steps)
@@ -206,7 +217,7 @@ class Mapper:
             if seen.bit_count() == 1:
                 self.changes.realign(landmark)
         elif (estimate.hull or landmark.misfit > GOOD_MISFIT) and seen >= 3 * landmark.recognised_with:
-            self._recognise(landmark)
+            self._recognise([landmark])
         elif landmark.tie is not None:
             since = sum(index > landmark.tie[0] for index in landmark.observations)
             if since >= min(4, seen / 2):
@@ -232,7 +243,7 @@ class Mapper:
             for index, observation in merged.observations.items():
                 intake.relabel(index, merged.id, kept.id)
                 kept.observations[index] = intake.observation(index, kept.id) or observation
-            self._recognise(kept)
+            self._recognise([kept])
 
     def _snapshot(self) -> Snapshot:
         graph, intake, groups = self.graph, self.intake, (self.graph.landmarks, self.changes.held)

@@ -4,6 +4,7 @@ from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
 from objslam.model.surface import Measurements
 from objslam.shape.evidence import FREE_SPACE, TOUCH, gather
+from objslam.worker import on_both_cores
 
 BATCH = 12  # objects, which bounds the memory
 HULL_LOOSENESS = 2.5
@@ -17,8 +18,8 @@ def refine(graph: Graph, landmarks: list[Landmark], views: int, samples: int, st
             landmark.correction = landmark.measurements = None
             landmark.refined_with = len(landmark.sightings)
         estimates = [each.completed(graph.poses, graph.T_world_support) for each in batch]
-        pairs = zip(estimates, batch, strict=True)
-        gathered = [gather(estimate, each.views(graph.poses, views), each.presses, samples) for estimate, each in pairs]
+        tasks = [(x, each.views(graph.poses, views), each.presses) for x, each in zip(estimates, batch, strict=True)]
+        gathered = on_both_cores(lambda task: gather(*task, samples), tasks)
         if steps:
             from objslam.shape.neural import fit_corrections  # torch takes seconds to import
 

@@ -1,7 +1,6 @@
 """An object in the map."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -43,15 +42,16 @@ class MapObject:
     measurements: Measurements | None = None
     stored_surface: Surface | None = None
 
-    @cached_property
+    @property
     def surface(self) -> Surface:
-        if self.stored_surface is not None:
-            return self.stored_surface
-        mesh, origin, cues = self.meshed()
-        sigma = deviations(cues, origin, self.code is not None)
-        if self.handle == "guessed":
-            sigma[cues[:, HANDLE_CUE] > 0] = GUESSED_HANDLE_SIGMA
-        return Surface(mesh, origin, sigma)
+        """Meshed on first use. Copies made afterwards share it."""
+        if (surface := self.stored_surface) is None:
+            mesh, origin, cues = self.meshed()
+            sigma = deviations(cues, origin, self.code is not None)
+            if self.handle == "guessed":
+                sigma[cues[:, HANDLE_CUE] > 0] = GUESSED_HANDLE_SIGMA
+            object.__setattr__(self, "stored_surface", surface := Surface(mesh, origin, sigma))
+        return surface
 
     def meshed(self) -> tuple[Mesh, Array, Array]:
         """The corrected mesh, and for each vertex its origin and the cues to its error."""

@@ -18,6 +18,7 @@ from objslam.geometry.planes import transform_plane
 from objslam.model import suggestions
 from objslam.model.map_object import MapObject
 from objslam.model.ply import read_ply, write_ply
+from objslam.worker import on_both_cores
 
 FORMAT_VERSION = 1
 _PLAIN = ("id", "category", "handle", "symmetry", "stance", "views", "presses", "misfit")
@@ -60,7 +61,7 @@ class ObjectMap:
         document = {
             "format_version": FORMAT_VERSION,
             "support_plane": None if self.support_plane is None else self.support_plane.tolist(),
-            "objects": [_save_object(folder, each) for each in self.objects],
+            "objects": on_both_cores(lambda each: _save_object(folder, each), self.objects),
         }
         (folder / "map.json").write_text(json.dumps(document, indent=1))
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 from objslam.geometry.alignment import point_rows
-from objslam.geometry.arrays import Array
-from objslam.geometry.depth import NOISE_FLOOR
-from objslam.geometry.planes import heights, plane_of
+from objslam.geometry.arrays import Array, kernel
+from objslam.geometry.camera import Camera
+from objslam.geometry.depth import NEAREST, NOISE_FLOOR
+from objslam.geometry.planes import plane_of
 from objslam.geometry.quadratic import Quadratic
 from objslam.geometry.transforms import adjoint, apply, exp, invert, log
 from objslam.model.frame import Frame
@@ -15,29 +16,50 @@ SHAPE_FLOOR = 0.0015  # the error of a code, which all of an object's pixels sha
 MAX_MISFIT = 0.15
 MARGIN = 0.01
 MIN_POINTS = 15
-_CORNERS = np.array(np.meshgrid([0, 1], [0, 1], [0, 1])).reshape(3, -1).T
 
 ObjectPoints = dict[int, Array]  # by object id, in the camera's frame
 
 
+@kernel
+def _points_in_box(
+    depth: Array, camera: Camera, T_object_camera: Array, bounds: Array, floor: Array, count: int
+) -> Array:
+    """In the camera's frame, as `floor` is."""
+    T, B = invert(T_object_camera), T_object_camera
+    left, top, right, bottom = camera.width - 1.0, camera.height - 1.0, 0.0, 0.0
+    for corner in range(8):
+        x, y, z = bounds[corner & 1, 0], bounds[corner >> 1 & 1, 1], bounds[corner >> 2, 2]
+        ahead = max(T[2, 0] * x + T[2, 1] * y + T[2, 2] * z + T[2, 3], 1e-3)
+        column = (T[0, 0] * x + T[0, 1] * y + T[0, 2] * z + T[0, 3]) / ahead * camera.fx + camera.cx
+        row = (T[1, 0] * x + T[1, 1] * y + T[1, 2] * z + T[1, 3]) / ahead * camera.fy + camera.cy
+        left, top, right, bottom = min(left, column), min(top, row), max(right, column), max(bottom, row)
+    us = int(max(left, 0)), int(min(right, camera.width))
+    vs = int(max(top, 0)), int(min(bottom, camera.height))
+    step = int(np.sqrt((us[1] - us[0]) * (vs[1] - vs[0]) / count)) + 1
+    points, found = np.empty((((us[1] - us[0]) // step + 1) * ((vs[1] - vs[0]) // step + 1), 3)), 0
+    for v in range(vs[0], vs[1], step):
+        for u in range(us[0], us[1], step):
+            z = float(depth[v, u])
+            x, y = (u - camera.cx) / camera.fx * z, (v - camera.cy) / camera.fy * z
+            kept = z > NEAREST and floor[0] * x + floor[1] * y + floor[2] * z + floor[3] > MARGIN
+            for k in range(3):
+                kept &= (
+                    bounds[0, k] - MARGIN < B[k, 0] * x + B[k, 1] * y + B[k, 2] * z + B[k, 3] < bounds[1, k] + MARGIN
+                )
+            points[found, 0], points[found, 1], points[found, 2] = x, y, z
+            found += kept
+    return points[:found]
+
+
 def sample_objects(snapshot: Snapshot, frame: Frame, T_world_camera: Array, count: int) -> ObjectPoints:
     """Measured points inside each well-fitted object's box, from about `count` pixels each. It needs no masks."""
-    found: ObjectPoints = {}
+    support, found = snapshot.T_world_support, {}
+    floor = np.array([0.0, 0.0, 0.0, 1.0]) if support is None else plane_of(invert(T_world_camera) @ support)
     for item in snapshot.objects:
-        T_object_camera, bounds = invert(item.T_world_object) @ T_world_camera, item.field.bounds
-        u, v, in_view = frame.camera.project(apply(invert(T_object_camera), bounds[_CORNERS, (0, 1, 2)]))
-        if item.misfit > MAX_MISFIT or not in_view.any():
-            continue
-        step = int(np.sqrt((u.max() - u.min()) * (v.max() - v.min()) / count)) + 1
-        us, vs = np.arange(u.min(), u.max(), step), np.arange(v.min(), v.max(), step)[:, None]
-        points = frame.camera.unproject(us, vs, frame.depth[vs, us]).reshape(-1, 3)
-        local = apply(T_object_camera, points)
-        kept = (points[:, 2] > 0) & ((local > bounds[0] - MARGIN) & (local < bounds[1] + MARGIN)).all(axis=1)
-        if snapshot.T_world_support is not None:
-            kept &= heights(plane_of(invert(T_world_camera) @ snapshot.T_world_support), points) > MARGIN
-        if kept.sum() >= MIN_POINTS:
-            found[item.id] = points[kept]
-    return found
+        if item.misfit <= MAX_MISFIT:
+            T_object_camera = invert(item.T_world_object) @ T_world_camera
+            found[item.id] = _points_in_box(frame.depth, frame.camera, T_object_camera, item.field.bounds, floor, count)
+    return {number: points for number, points in found.items() if len(points) >= MIN_POINTS}
 
 
 def align_to_objects(
