@@ -40,7 +40,7 @@ def _recording(simulator: Simulator) -> str:
 
 
 def _played(simulator: Simulator) -> list[float]:
-    eye, delays = simulator.poses[APPEARS_AT, :3, 3], []
+    eye, delays = simulator.poses[APPEARS_AT, :3, 3], list[float]()
     newcomer = min((each.mesh.vertices for each in simulator.objects), key=lambda x: np.linalg.norm(x[0] - eye))[::500]
 
     def watch(slam: Slam) -> None:

@@ -89,7 +89,7 @@ def _calibrated(simulator: Simulator, recording: Recording) -> list[float]:
     found = calibrate_hand_eye(recording, log)
     error = invert(T_TOOL_CAMERA) @ found.hand_eye.T_tool_camera
     errors = [np.linalg.norm(error[:3, 3]), turn(error), abs(found.hand_eye.clock_offset - CLOCK_OFFSET)]
-    return list(np.multiply([*errors, *found[1:4]], [MM, np.degrees(1), 1000] * 2))
+    return list(np.array([*errors, *found[1:4]], float) * np.tile([MM, np.degrees(1), 1000], 2))
 
 
 def main(seeds: int = 3) -> None:

@@ -94,7 +94,7 @@ def report(result: Result, stats: dict[str, Any]) -> str:
     T_level_world = np.eye(4) if plane is None else invert(frame_on(plane, np.zeros(3)))
     level_map, path = result.map.moved(T_level_world), apply(T_level_world, result.poses[:, :3, 3])
     pairs = zip(result.map.objects, level_map.objects, strict=True)
-    rows = "".join(on_both_cores(lambda pair: _object_row(*pair, result, T_level_world), pairs))
+    rows = "".join(on_both_cores(lambda pair: _object_row(pair[0], pair[1], result, T_level_world), pairs))
     shown = {
         name: round(value, 3) if isinstance(value, float) else value
         for name, value in stats.items()

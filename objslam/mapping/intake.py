@@ -9,7 +9,7 @@ import numpy as np
 from objslam.geometry.arrays import Array
 from objslam.geometry.planes import heights
 from objslam.geometry.transforms import apply
-from objslam.geometry.visibility import verdict
+from objslam.geometry.visibility import Verdict, verdict
 from objslam.mapping.association import associate, divide, gaps
 from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
@@ -20,6 +20,7 @@ from objslam.worker import on_both_cores
 MIN_HEIGHT = 0.0025
 MAX_SIZE = 0.7
 MAX_RESTING_GAP, STILL = 0.025, 0.02
+SAME_PLACE, ALARMS = 0.06, 3
 LARGE_PART = 0.15  # of the masks on one object
 
 
@@ -31,6 +32,14 @@ class Sighting(NamedTuple):
     observation: Observation
 
 
+def _middle(observation: Observation, support: Array | None) -> Array:
+    """In the camera's frame. Without depth it is taken to stand on the support."""
+    if observation.has_depth or support is None:
+        return np.asarray(np.median(observation.points, axis=0))
+    ray = np.append(np.median(observation.rays.directions[observation.rays.must_stop], axis=0), 1)
+    return ray * (support[3] - 0.02) / -(ray @ support[:3])
+
+
 class Intake:
     """It remembers every keyframe's masks by object id, and how often masks disagreed with the map's division."""
 
@@ -40,6 +49,7 @@ class Intake:
         self.relabelled: set[int] = set()  # keyframes, since the last snapshot
         self.labels: list[Array] = []
         self.supports: list[Array | None] = []  # the plane in each keyframe's camera
+        self._alarms: list[Array] = []  # where frames between keyframes have shown something new
         self.with_masks: set[int] = set()
         self.joined: Counter[tuple[int, int]] = Counter()  # keyframes in which one mask covered both objects
 
@@ -92,7 +102,23 @@ class Intake:
         seen = (
             observe(0, frame, masks.labels, label, support, noise) for label, owners in matches.items() if not owners
         )
-        return any(each and self._is_object(each, T_world_camera, support) for each in seen)
+        new = [each for each in seen if each and self._is_object(each, T_world_camera, support)]
+        return any(self._is_news(each, T_world_camera, support) for each in new)
+
+    def _is_news(self, observation: Observation, T_world_camera: Array, support: Array | None) -> bool:
+        """A detector repeats its mistakes. Each costs a keyframe, so a place gets few tries until its depth changes."""
+        middle = apply(T_world_camera, _middle(observation, support))
+        if sum(np.linalg.norm(middle - each) < SAME_PLACE for each in self._alarms) < ALARMS:
+            self._alarms.append(middle)
+            return True
+        return any(each.doubt > 0.5 for each in self._verdicts(apply(T_world_camera, observation.points[:200]))[-1:])
+
+    def _verdicts(self, points_world: Array) -> list[Verdict]:
+        """Of the keyframes that show the place of those points, oldest first."""
+        graph, noise = self.graph, 2 * self.graph.config.depth_noise
+        views = zip((each.frame for each in graph.keyframes), graph.poses, strict=True)
+        found = [verdict(points_world, frame.depth, frame.camera, T, noise) for frame, T in views]
+        return [each for each in found if sum(each) > len(points_world) / 2]
 
     def _dissolve_merged(self, masks: Masks, matches: dict[int, list[Landmark]]) -> None:
         """A landmark that most keyframes see as several objects was born of a merged mask: start its parts afresh."""
@@ -111,14 +137,12 @@ class Intake:
         if not observation.has_depth:
             if support is None or observation.cut_off:  # the robot's own arm, too near for depth, looks like that
                 return False
-            ray = np.append(np.median(observation.rays.directions[observation.rays.must_stop], axis=0), 1)
-            return self._in_workspace(apply(T_world_camera, ray * (support[3] - 0.02) / -(ray @ support[:3])))
-        if np.ptp(np.percentile(points, [2, 98], axis=0), axis=0).max() > MAX_SIZE:
-            return False
-        if support is not None and np.percentile(np.abs(heights(support, points)), 60) < MIN_HEIGHT:
-            return False
-        middle = apply(T_world_camera, np.median(points, axis=0))
-        return self._in_workspace(middle) and not self._is_passing(observation, T_world_camera, support)
+        else:
+            huge = np.ptp(np.percentile(points, [2, 98], axis=0), axis=0).max() > MAX_SIZE
+            flat = support is not None and np.percentile(np.abs(heights(support, points)), 60) < MIN_HEIGHT
+            if huge or flat or self._is_passing(observation, T_world_camera, support):
+                return False
+        return self._in_workspace(apply(T_world_camera, _middle(observation, support)))
 
     def _in_workspace(self, point_world: Array) -> bool:
         if (box := self.graph.config.workspace) is None or self.T_given_world is None:
@@ -135,9 +159,7 @@ class Intake:
             floats = all(gaps(each, lowest).min() > MAX_RESTING_GAP for each in graph.landmarks)
         if not (floats or observation.cut_off):
             return False
-        earlier = zip((each.frame for each in graph.keyframes), graph.poses, strict=True)
-        found = [verdict(world, frame.depth, frame.camera, T, 2 * graph.config.depth_noise) for frame, T in earlier]
-        shown = [each for each in found if sum(each) > len(world) / 2]
+        shown = self._verdicts(world)
         # The picture's edge may hide the foot of something that has been put down. That keeps still.
         still = observation.cut_off and len(shown) > 1 and all(each.doubt < STILL for each in shown[-2:])
         return not still and any(each.doubt > 0.5 for each in shown)

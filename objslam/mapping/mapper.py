@@ -76,12 +76,11 @@ class Mapper:
         """Whether a frame that is not a keyframe shows an object come or gone."""
         graph = self.graph
         T_world_camera, T_world_support = graph.poses[link.other] @ link.T_other_camera, graph.T_world_support
-        here = [i for i, T in enumerate(graph.poses) if np.abs(T - T_world_camera).max() < SAME_VIEW]
-        # A detector that flickers must not fill the memory with keyframes.
-        if len(here) >= KEYFRAMES_OF_ONE_VIEW and not differ(graph, here[-1], frame, T_world_camera):
-            return False
         if self.changes.in_doubt(frame, T_world_camera):
-            return True
+            # A doubt that keyframes from here have not settled must not fill the memory with more.
+            here = [i for i, T in enumerate(graph.poses) if np.abs(T - T_world_camera).max() < SAME_VIEW]
+            if len(here) < KEYFRAMES_OF_ONE_VIEW or differ(graph, here[-1], frame, T_world_camera):
+                return True
         support = None if T_world_support is None else plane_of(invert(T_world_camera) @ T_world_support)
         return self.intake.has_new_object(frame, self.detection.now(frame, support), T_world_camera, support)
 
