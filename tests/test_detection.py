@@ -71,6 +71,21 @@ def test_a_filled_handle_is_opened_and_a_bowls_floor_is_kept():
     assert opened > 200
 
 
+def test_a_handle_that_was_taken_for_a_bowl_goes_back_to_its_mug():
+    from scipy.ndimage import binary_fill_holes, binary_opening
+
+    def parts(frame):
+        mug = frame.masks.labels > 0
+        return binary_opening(mug, np.ones((25, 25))), mug, binary_fill_holes(mug)
+
+    frame = max(views("mug", count=8, distance=0.45)[1], key=lambda each: (parts(each)[2] ^ parts(each)[1]).sum())
+    body, mug, filled = parts(frame)
+    v, u = np.argwhere(filled & ~mug).mean(axis=0)
+    loop = filled & ~body & (np.hypot(*(np.indices(mug.shape) - np.array([v, u])[:, None, None])) < 60)
+    masks = detected(replace(frame, masks=Masks(body + 2 * loop, {1: "mug", 2: "bowl"})))
+    assert not (masks.labels == 2).any() and (masks.labels[loop & mug & (frame.depth > 0)] == 1).mean() > 0.5
+
+
 def test_the_command_writes_masks_and_overlays(posed, source, tmp_path):
     out = tmp_path / "masks"
     assert CliRunner().invoke(app, ["detect", str(source), "--out", str(out)]).exit_code == 0

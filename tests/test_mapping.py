@@ -92,6 +92,15 @@ def test_identical_neighbours_with_missed_masks_stay_apart(monkeypatch):
     assert_each_found_once(simulator, mapped(simulator, code_only=True), 2 * MM)
 
 
+def test_an_object_that_the_detector_missed_at_first_is_mapped():
+    simulator, frames = views(*FOUR, count=6, pose_noise=2 * MM)
+    frames = list(frames)
+    for i, frame in enumerate(frames[:4]):
+        can = next(label for label, name in frame.masks.categories.items() if name == "can")
+        frames[i] = replace(frame, masks=replace(frame.masks, labels=frame.masks.labels * (frame.masks.labels != can)))
+    assert_each_found_once(simulator, mapped(frames, code_only=True), 2.5 * MM)
+
+
 @pytest.mark.parametrize("index", [0, 3])
 @pytest.mark.parametrize("fault", ["merged", "split", "phantom"])
 def test_one_bad_set_of_masks_does_no_harm(fault, index):

@@ -11,8 +11,9 @@ from objslam.model.frame import Frame, Masks
 
 MIN_MEASURED = 0.08
 MIN_HOLE, SHADOW = 25, 10  # pixels: an area, and a width
-THIN = 7  # pixels of half width
+THIN = 0.009  # metres of half width
 SAME_SURFACE = 0.012
+MIN_THROUGH, MAX_LOOP = 0.2, 0.13
 MAX_HOLE_HEIGHT, MIN_RIM_HEIGHT = 0.0012, 0.012
 
 
@@ -42,17 +43,35 @@ def _holes(mask: Array, depth: Array, height: Array, margin: Array) -> Array:
     return holes
 
 
-def _with_thin_parts(labels: Array, depth: Array, raised: Array) -> Array:
+def _thick(pixels: Array, depth: Array, focal: float) -> Array:
+    return np.asarray(cv2.distanceTransform(pixels.view(np.uint8), cv2.DIST_C, 3) * depth > THIN * focal)
+
+
+def _is_loop(mask: Array, depth: Array, height: Array, raised: Array, focal: float) -> bool:
+    """A small, thin ring in the air with the support showing through it: a handle, to a network a little bowl."""
+    ring, through = mask & raised, mask & ~raised & (depth > 0)
+    if not ring.any() or through.sum() < MIN_THROUGH * ring.sum() or _thick(ring, depth, focal).any():
+        return False
+    return bool(
+        max(mask.shape) * np.median(depth[ring]) < MAX_LOOP * focal and np.percentile(height[ring], 25) > MIN_RIM_HEIGHT
+    )
+
+
+def _with_thin_parts(labels: Array, loops: list[int], depth: Array, raised: Array, focal: float) -> Array:
     """Masks are too coarse for handles, shafts and tails. What is thin, unclaimed and joined to one in depth is its."""
     steady = cv2.dilate(depth, None) - cv2.erode(np.where(depth > 0, depth, np.float32(99)), None) < SAME_SURFACE
-    loose = (raised & steady & (labels == 0)).view(np.uint8)
-    count, pieces = cv2.connectedComponents(loose, connectivity=4)
-    thick = np.bincount(pieces[cv2.erode(loose, None, iterations=THIN).view(bool)], minlength=count) > 0
-    beside = cv2.dilate(labels.astype(np.float32), None)
-    joins, owners = loose.view(bool) & (beside > 0), np.zeros(count, labels.dtype)
+    bodies = labels * ~np.isin(labels, loops) if loops else labels
+    loose = raised & steady & (bodies == 0)
+    count, pieces = cv2.connectedComponents(loose.view(np.uint8), connectivity=4)
+    beside = cv2.dilate(bodies.astype(np.float32), None)
+    joins, owners = loose & (beside > 0), np.zeros(count, labels.dtype)
     owners[pieces[joins]] = beside[joins]
-    owners[thick] = owners[pieces[joins][owners[pieces[joins]] != beside[joins]]] = 0
-    return labels + owners[pieces]
+    owners[pieces[_thick(loose, depth, focal)]] = owners[pieces[joins][owners[pieces[joins]] != beside[joins]]] = 0
+    parts = owners[pieces]
+    for loop in loops:  # one that is joined to nothing is an object after all
+        if not parts[labels == loop].any():
+            bodies[labels == loop] = loop
+    return bodies + parts
 
 
 def tidied(masks: Masks, frame: Frame, support: Array | None, config: Config) -> Masks:
@@ -62,6 +81,7 @@ def tidied(masks: Masks, frame: Frame, support: Array | None, config: Config) ->
         height = heights(support.astype(np.float32), frame.camera.points(frame.depth))
         margin = 0.002 + 2 * (NOISE_FLOOR + config.depth_noise * frame.depth**2)
     labels, sparse, categories = np.zeros(frame.depth.shape, np.int32), masks.labels[::2, ::2], dict[int, str]()
+    raised, loops = (height > margin) & (frame.depth > 0), list[int]()
     for label in np.unique(sparse[sparse != 0]).tolist():
         v, u = np.nonzero(sparse == label)
         if not _in_range(frame, 2 * v, 2 * u, support, config.max_object_range):
@@ -70,5 +90,6 @@ def tidied(masks: Masks, frame: Frame, support: Array | None, config: Config) ->
         window = slice(top, 2 * v.max() + 3), slice(left, 2 * u.max() + 3)
         mask = masks.labels[window] == label
         labels[window][mask & ~_holes(mask, frame.depth[window], height[window], margin[window])] = label
+        loops += [label] * _is_loop(mask, frame.depth[window], height[window], raised[window], frame.camera.fx)
         categories |= {label: masks.categories[label]} if label in masks.categories else {}
-    return Masks(_with_thin_parts(labels, frame.depth, (height > margin) & (frame.depth > 0)), categories)
+    return Masks(_with_thin_parts(labels, loops, frame.depth, raised, frame.camera.fx), categories)

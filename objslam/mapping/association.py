@@ -5,12 +5,13 @@ import numpy as np
 from objslam.detection.support import masked_points
 from objslam.geometry.arrays import Array
 from objslam.geometry.field import nearest
+from objslam.geometry.planes import heights
 from objslam.geometry.transforms import apply
 from objslam.mapping.landmark import Landmark
 from objslam.model.frame import Frame
 from objslam.shape.renderer import render_scene
 
-GATE = 0.012
+GATE, MIN_RAISED = 0.012, 0.1
 MIN_SHARE, FRAGMENT_SHARE, MERGED_SHARE = 0.35, 0.7, 0.2
 MIN_IOU, MAX_DEPTH_GAP = 0.3, 0.05
 
@@ -23,6 +24,12 @@ def gaps(landmark: Landmark, points_world: Array) -> Array:
     if near.any():
         result[near] = nearest(landmark.estimate.field, points[near]).distance
     return result
+
+
+def _off_support(cloud: Array, support: Array | None) -> Array:
+    """A mask of a handle alone is mostly the table behind it."""
+    raised = cloud if support is None else cloud[heights(support, cloud) > GATE / 2]
+    return raised if len(raised) > MIN_RAISED * len(cloud) else cloud
 
 
 def _by_surface(
@@ -76,11 +83,12 @@ def _by_overlap(
 
 
 def associate(
-    frame: Frame, labels: Array, landmarks: list[Landmark], T_world_camera: Array
+    frame: Frame, labels: Array, landmarks: list[Landmark], T_world_camera: Array, support: Array | None
 ) -> dict[int, list[Landmark]]:
     """For each label, the objects in its mask: none for a new object, several where the mask merges neighbours."""
     present = [int(label) for label in np.unique(labels[::2, ::2]) if label]
-    matches = _by_surface(masked_points(frame, labels), landmarks, T_world_camera)
+    clouds = {label: _off_support(cloud, support) for label, cloud in masked_points(frame, labels).items()}
+    matches = _by_surface(clouds, landmarks, T_world_camera)
     taken = {landmark for found in matches.values() for landmark in found}
     if (wanted := [label for label in present if label not in matches]) and len(taken) < len(landmarks):
         matches |= _by_overlap(frame, labels, wanted, landmarks, taken, T_world_camera)

@@ -15,6 +15,7 @@ from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
 from objslam.model.frame import Frame, Masks
 from objslam.shape.observation import Observation, observe
+from objslam.shape.recognition import GOOD_MISFIT
 from objslam.worker import on_both_cores
 
 MIN_HEIGHT = 0.0025
@@ -56,7 +57,7 @@ class Intake:
     def take(self, index: int, masks: Masks) -> list[Sighting]:
         """Add the keyframe's observations to the known landmarks, and return the rest."""
         graph, frame = self.graph, self.graph.keyframes[index].frame
-        matches = associate(frame, masks.labels, graph.landmarks, graph.poses[index])
+        matches = associate(frame, masks.labels, graph.landmarks, graph.poses[index], self.supports[index])
         self._dissolve_merged(masks, matches)
         ids, new = np.zeros(masks.labels.shape, np.uint16), {}
         for label, owners in matches.items():
@@ -95,10 +96,8 @@ class Intake:
         return observe(index, frame, self.labels[index], number, self.supports[index], noise)
 
     def has_new_object(self, frame: Frame, masks: Masks, T_world_camera: Array, support: Array | None) -> bool:
-        matches, noise = (
-            associate(frame, masks.labels, self.graph.landmarks, T_world_camera),
-            self.graph.config.depth_noise,
-        )
+        matches = associate(frame, masks.labels, self.graph.landmarks, T_world_camera, support)
+        noise = self.graph.config.depth_noise
         seen = (
             observe(0, frame, masks.labels, label, support, noise) for label, owners in matches.items() if not owners
         )
@@ -122,7 +121,7 @@ class Intake:
 
     def _dissolve_merged(self, masks: Masks, matches: dict[int, list[Landmark]]) -> None:
         """A landmark that most keyframes see as several objects was born of a merged mask: start its parts afresh."""
-        for landmark in list(self.graph.landmarks):
+        for landmark in [each for each in self.graph.landmarks if each.estimate.hull or each.misfit > GOOD_MISFIT]:
             parts = [label for label, owners in matches.items() if owners == [landmark]]
             areas = np.array([np.count_nonzero(masks.labels == label) for label in parts] if len(parts) > 1 else [])
             if (areas > LARGE_PART * areas.sum()).sum() > 1:

@@ -31,11 +31,13 @@ def find_duplicate(graph: Graph, joined: Counter[tuple[int, int]]) -> tuple[Land
 
 def is_ghost(landmark: Landmark, graph: Graph, with_masks: set[int], final: bool) -> bool:
     """Cameras have looked through it more often than at it, or a detector that saw its place almost never agreed."""
-    others = [index for index in range(len(graph.poses)) if index not in landmark.observations]
+    # Until the end only later keyframes count, or an object that was missed at first could never get a second view.
+    first = 0 if final else min(landmark.observations, default=0)
+    others = [index for index in range(first, len(graph.poses)) if index not in landmark.observations]
     if landmark.past or len(others) <= len(landmark.observations):
         return False
     points, looked_through, overlooked = landmark.world_points(graph.poses, 120), 0, 0
-    chances, believable = 0, not final or landmark.has_depth or len(landmark.observations) > 1
+    chances, believable = 0, landmark.has_depth or len(landmark.observations) > 1
     if not landmark.has_depth:
         points = apply(landmark.estimate.T_world_object, landmark.estimate.field.bounds.mean(axis=0)[None])
     for index in others:
