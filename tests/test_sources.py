@@ -102,6 +102,8 @@ FAULTS = {
     r"poses\.txt: line 1: 'x'": lambda s: (s / "poses.txt").write_text("0 x 0 0 0 0 0 1"),
     r"poses\.txt: .*millimetres": lambda s: (s / "poses.txt").write_text("0 400 0 300 0 0 0 1"),
     r"poses\.txt: .*unit length": lambda s: (s / "poses.txt").write_text("0 0 0 0 1 2 3 4"),
+    r"poses\.txt: .*another order": lambda s: (s / "poses.txt").write_text("x y z qx qy qz qw time\n0 0 0 0 0 0 1 0"),
+    r"poses\.txt: line 2: '#N/A'": lambda s: (s / "poses.txt").write_text("0 0 0 0 0 0 0 1\n#N/A 0 0 0 0 0 0 1"),
     r"poses\.txt: .*one clock": lambda s: (s / "poses.txt").write_text("1700000000 0 0 0 0 0 0 1"),
     r"timestamps\.txt: has 2 lines": lambda s: (s / "timestamps.txt").write_text("0\n1\n"),
 }

@@ -8,9 +8,9 @@ import numpy as np
 
 from objslam.geometry.arrays import Array
 from objslam.geometry.planes import heights
-from objslam.geometry.transforms import apply
+from objslam.geometry.transforms import apply, invert
 from objslam.geometry.visibility import Verdict, verdict
-from objslam.mapping.association import associate, divide, gaps
+from objslam.mapping.association import GATE, associate, divide, gaps
 from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
 from objslam.model.frame import Frame, Masks
@@ -22,6 +22,7 @@ MIN_HEIGHT = 0.0025
 MAX_SIZE = 0.7
 MAX_RESTING_GAP, STILL = 0.025, 0.02
 SAME_PLACE, ALARMS = 0.06, 3
+PART_SHARE = 0.5
 LARGE_PART = 0.15  # of the masks on one object
 
 
@@ -81,7 +82,20 @@ class Intake:
                 landmark.observations[index], landmark.misses = observation, 0
         seen = [(number, category, self.observation(index, number)) for number, category in new.items()]
         place = graph.poses[index], self.supports[index]
-        return [Sighting(i, name, each) for i, name, each in seen if each and self._is_object(each, *place)]
+        sightings = [Sighting(i, name, each) for i, name, each in seen if each and self._is_object(each, *place)]
+        for sighting in sightings:
+            self._count_earlier_owners(sighting, index)
+        return sightings
+
+    def _count_earlier_owners(self, sighting: Sighting, index: int) -> None:
+        """A shaft or a tail may be all that the picture shows of a known object. Earlier masks had it as a part."""
+        points = apply(self.graph.poses[index], sighting.observation.points[:200])
+        for earlier in range(index) if len(points) else ():
+            frame, local = self.graph.keyframes[earlier].frame, apply(invert(self.graph.poses[earlier]), points)
+            u, v, in_view = frame.camera.project(local)
+            owners = self.labels[earlier][v, u][in_view & (np.abs(frame.depth[v, u] - local[:, 2]) < GATE)]
+            if len(owners := owners[owners > 0]) > PART_SHARE * len(points):
+                self.joined[int(np.bincount(owners).argmax()), sighting.id] += 1
 
     def skip(self, index: int) -> None:
         """For a keyframe that there was no time to look at."""

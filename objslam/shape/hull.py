@@ -15,6 +15,7 @@ from objslam.geometry.transforms import about_z, apply, invert, rigid
 from objslam.shape.cloud import Cloud
 from objslam.shape.estimate import View
 from objslam.shape.mirror import far_side
+from objslam.shape.renderer import FAR
 
 MIN_VOXEL, BAND = 0.0012, 0.006
 MAX_CORNERS = 1500
@@ -165,7 +166,9 @@ def build_hull(
     T_world_object = T_world_support @ T_support_object
     for observation, T_world_camera in views:
         T_camera_voxels = invert(T_world_camera) @ T_world_object @ T_object_voxels
-        _fuse(observation.camera, observation.depth, observation.free_depth, T_camera_voxels, band, total, weight)
+        # A side seen at a grazing angle has no depth, and masks often miss it. That must not cut through the object.
+        free_depth = observation.free_depth * (observation.free_depth < FAR if observation.has_depth else 1)
+        _fuse(observation.camera, observation.depth, free_depth, T_camera_voxels, band, total, weight)
     blur = max(0.6, NOISE_BLUR / np.sqrt(len(views)) / voxel)
     total, weight = ndimage.gaussian_filter(total, blur), ndimage.gaussian_filter(weight, blur)
     T_object_support, heights = invert(T_support_object), low[2] + voxel * np.arange(size[2])

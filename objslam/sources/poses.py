@@ -17,6 +17,7 @@ SAME_TIME = 0.005  # a frame this close to a logged pose takes it, even at the e
 MAX_POSE_GAP = 0.5
 MAX_COORDINATE = 50.0
 MIN_ARM_REACH = 0.02
+TIME_NAMES = {"t", "time", "stamp", "timestamp"}
 
 
 class Poses(Protocol):
@@ -115,6 +116,11 @@ def read_poses(path: Path, format_name: str = "tum", frame_times: Array | None =
         raise InputError(f"{path}: lines have {rows.shape[1]} numbers, not {size + 1}; {cure}")
     if len(header) == 8 and header[4].endswith("w"):
         raise InputError(f"{path}: its header puts the quaternion's w first; {cure}")
+    axes = [name[-1] for name in header if name in ("x", "y", "z", "tx", "ty", "tz")]
+    if len(header) == size + 1 and (
+        set(header[1:]) & TIME_NAMES or (axes and axes != [x[-1] for x in header[1:4]]) or axes != sorted(axes)
+    ):
+        raise InputError(f"{path}: its header has the columns in another order; {cure}")
     rows = rows[np.unique(rows[:, 0], return_index=True)[1]]
     try:
         return PoseLog(str(path), rows[:, 0], convert(rows[:, 1:]))

@@ -8,6 +8,8 @@ import numpy as np
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 
+_COMMENT = re.compile(r"#(?!N/A|NAME\?|[A-Z/0]+!).*")  # a spreadsheet's error cell is not one
+
 
 def read_lines(path: Path, cure: str) -> list[tuple[int, str]]:
     """The numbered lines that hold something besides a comment."""
@@ -17,7 +19,7 @@ def read_lines(path: Path, cure: str) -> list[tuple[int, str]]:
         raise InputError(f"{path}: {error.strerror}; {cure}") from error
     except UnicodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-    lines = enumerate((line.partition("#")[0].strip() for line in text.splitlines()), 1)
+    lines = enumerate((_COMMENT.sub("", line).strip() for line in text.splitlines()), 1)
     return [(number, line) for number, line in lines if line.strip(",;")]
 
 
