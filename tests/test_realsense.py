@@ -5,7 +5,7 @@ import pytest
 from helpers import MM
 from recorders import EPOCH, write_realsense
 
-from objslam import Config, InputError, PoseStream, open_recording, run
+from objslam import Config, InputError, PoseStream, Run, open_recording, run
 from objslam.geometry.camera import Camera
 from objslam.geometry.rig import Lens
 from objslam.geometry.transforms import apply, exp
@@ -94,18 +94,20 @@ class LooseCamera(RealSenseCamera):
         super().__init__()
 
     def open(self):
-        return RealSenseRecording(path)._open() if (path := next(self.files, None)) else super().open()
+        if (path := next(self.files, None)) is None:
+            return super().open()
+        pipeline, config, profile = RealSenseRecording(path)._open()
+        profile.get_device().as_playback().set_real_time(False)
+        return pipeline, config, profile
 
 
 @no_camera
 def test_an_unplugged_camera_is_retried_and_then_the_map_is_saved(scan, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("objslam.sources.realsense.STALL_MS", 500)
+    monkeypatch.setattr("objslam.sources.realsense.STALL_MS", 1000)
     monkeypatch.setattr(realsense_camera, "RETRY_EVERY", 0.1)
-    before, after = (write_realsense(tmp_path / f"{i}.db3", scan[1][i : i + 3]) for i in (0, 3))
+    before, after = (write_realsense(tmp_path / f"{i}.db3", scan[1][i : i + 5]) for i in (0, 5))
     with pytest.raises(InputError, match=r"not back in time.*no RealSense"):
         run(LooseCamera([before, None, after]), tmp_path / "out", Config(detector="depth", code_only=True))
-    from objslam import Run
-
     saved = Run.load(tmp_path / "out")
     assert saved.interrupted and len(saved.map.objects) == 4 and np.ptp(saved.times) > 0.5
     assert "Trying again" in caplog.text

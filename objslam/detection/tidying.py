@@ -13,7 +13,7 @@ MIN_MEASURED = 0.08
 MIN_HOLE, SHADOW = 25, 10  # pixels: an area, and a width
 THIN = 0.009  # metres of half width
 SAME_SURFACE = 0.012
-MIN_THROUGH, MAX_LOOP = 0.2, 0.13
+MIN_RING, MIN_THROUGH, MAX_LOOP = 0.15, 0.2, 0.13
 MAX_HOLE_HEIGHT, MIN_RIM_HEIGHT = 0.0012, 0.012
 
 
@@ -50,7 +50,11 @@ def _thick(pixels: Array, depth: Array, focal: float) -> Array:
 def _is_loop(mask: Array, depth: Array, height: Array, raised: Array, focal: float) -> bool:
     """A small, thin ring in the air with the support showing through it: a handle, to a network a little bowl."""
     ring, through = mask & raised, mask & ~raised & (depth > 0)
-    if not ring.any() or through.sum() < MIN_THROUGH * ring.sum() or _thick(ring, depth, focal).any():
+    if (
+        ring.sum() <= MIN_RING * mask.sum()
+        or through.sum() < MIN_THROUGH * ring.sum()
+        or _thick(ring, depth, focal).any()
+    ):
         return False
     return bool(
         max(mask.shape) * np.median(depth[ring]) < MAX_LOOP * focal and np.percentile(height[ring], 25) > MIN_RIM_HEIGHT
