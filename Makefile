@@ -10,7 +10,7 @@ demo: setup
 	$(BIN)/objslam demo
 
 test: setup
-	command -v chromium || command -v google-chrome || ($(APT) update && $(APT) install -y chromium)
+	command -v chromium || command -v google-chrome || ($(APT) update && $(APT) install -y chromium) || echo "Skipping the viewer tests"
 	$(BIN)/pytest
 
 lint: setup
