@@ -83,7 +83,7 @@ class Intake:
         seen = [(number, category, self.observation(index, number)) for number, category in new.items()]
         place = graph.poses[index], self.supports[index]
         sightings = [Sighting(i, name, each) for i, name, each in seen if each and self._is_object(each, *place)]
-        for sighting in sightings:
+        for sighting in [each for each in sightings if each.observation.cut_off]:
             self._count_earlier_owners(sighting, index)
         return sightings
 
