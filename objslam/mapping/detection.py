@@ -8,8 +8,7 @@ from objslam.detection.detectors import make_detector
 from objslam.detection.support import SURFELS, support_of
 from objslam.geometry.arrays import Array
 from objslam.geometry.depth import grid_surfels
-from objslam.geometry.planes import plane_of, refine_plane
-from objslam.geometry.transforms import invert
+from objslam.geometry.planes import refine_plane
 from objslam.mapping.graph import Graph
 from objslam.model.frame import Frame, Keyframe, Masks
 
@@ -31,11 +30,11 @@ class Detection:
             if other >= len(graph.poses) and other not in self._ahead:
                 return
             T = (graph.poses[other] if other < len(graph.poses) else self._ahead[other][0]) @ T_other_camera
-        if graph.T_world_support is None:
+        if (expected := graph.support_in(T)) is None:
             support = support_of(frame)
         else:
             seen = grid_surfels(frame.depth, frame.camera, SURFELS)
-            support = refine_plane(plane_of(invert(T) @ graph.T_world_support), seen, slack=0.01)[0]
+            support = refine_plane(expected, seen, slack=0.01)[0]
         self._ahead[keyframe.index] = T, support, self._thread.submit(self._detect, frame, support)
 
     def masks(self, keyframe: Keyframe, support: Array | None) -> Masks:

@@ -9,8 +9,9 @@ from gtsam.symbol_shorthand import O, P, S, X
 
 from objslam.config import Config
 from objslam.geometry.arrays import Array
+from objslam.geometry.planes import plane_of
 from objslam.geometry.quadratic import Quadratic
-from objslam.geometry.transforms import orthonormalised
+from objslam.geometry.transforms import invert, orthonormalised
 from objslam.mapping import factors
 from objslam.mapping.landmark import Landmark
 from objslam.model.frame import Keyframe
@@ -38,6 +39,10 @@ class Graph:
         T = self.poses[links[0].other] @ links[0].T_other_camera if links else np.eye(4) if given is None else given
         self.keyframes.append(keyframe)
         self.poses.append(orthonormalised(T))
+
+    def support_in(self, T_world_camera: Array) -> Array | None:
+        """The support's plane in a camera's frame."""
+        return None if self.T_world_support is None else plane_of(invert(T_world_camera) @ self.T_world_support)
 
     def solve(self, cameras: Collection[int], landmarks: list[Landmark]) -> None:
         """One damped step for these cameras and objects, from the observations as last rendered."""

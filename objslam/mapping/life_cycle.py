@@ -9,6 +9,7 @@ from objslam.geometry.transforms import apply, invert
 from objslam.mapping.association import gaps
 from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
+from objslam.mapping.relocation import middle_of
 
 SAME_SURFACE, DUPLICATE_SHARE = 0.006, 0.5
 SEEN_THROUGH = 0.02
@@ -20,8 +21,7 @@ def find_duplicate(graph: Graph, joined: Counter[tuple[int, int]]) -> tuple[Land
     for host, guest in permutations(graph.landmarks, 2):
         if joined[host.id, guest.id] > max(1, 0.6 * len(host.observations.keys() & guest.observations.keys())):
             return host, guest
-        middle = apply(guest.estimate.T_world_object, guest.estimate.field.bounds.mean(axis=0))
-        middle, bounds = apply(host.estimate.T_object_world, middle), host.estimate.field.bounds
+        middle, bounds = apply(host.estimate.T_object_world, middle_of(guest.estimate)), host.estimate.field.bounds
         if ((middle > bounds[0]) & (middle < bounds[1])).all():
             points = guest.world_points(graph.poses)
             if len(points) and (gaps(host, points) < SAME_SURFACE).mean() > DUPLICATE_SHARE:
@@ -39,7 +39,7 @@ def is_ghost(landmark: Landmark, graph: Graph, with_masks: set[int], final: bool
     points, looked_through, overlooked = landmark.world_points(graph.poses, 120), 0, 0
     chances, believable = 0, landmark.has_depth or len(landmark.observations) > 1
     if not landmark.has_depth:
-        points = apply(landmark.estimate.T_world_object, landmark.estimate.field.bounds.mean(axis=0)[None])
+        points = middle_of(landmark.estimate)[None]
     for index in others:
         frame, local = graph.keyframes[index].frame, apply(invert(graph.poses[index]), points)
         u, v, in_view = frame.camera.project(local)

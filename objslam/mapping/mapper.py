@@ -6,8 +6,6 @@ import numpy as np
 
 from objslam.config import Config
 from objslam.geometry.arrays import Array
-from objslam.geometry.planes import plane_of
-from objslam.geometry.transforms import invert
 from objslam.mapping.changes import Changes, differ
 from objslam.mapping.detection import Detection
 from objslam.mapping.graph import Graph
@@ -75,13 +73,13 @@ class Mapper:
     def sees_change(self, frame: Frame, link: Link) -> bool:
         """Whether a frame that is not a keyframe shows an object come or gone."""
         graph = self.graph
-        T_world_camera, T_world_support = graph.poses[link.other] @ link.T_other_camera, graph.T_world_support
+        T_world_camera = graph.poses[link.other] @ link.T_other_camera
         if self.changes.in_doubt(frame, T_world_camera):
             # A doubt that keyframes from here have not settled must not fill the memory with more.
             here = [i for i, T in enumerate(graph.poses) if np.abs(T - T_world_camera).max() < SAME_VIEW]
             if len(here) < KEYFRAMES_OF_ONE_VIEW or differ(graph, here[-1], frame, T_world_camera):
                 return True
-        support = None if T_world_support is None else plane_of(invert(T_world_camera) @ T_world_support)
+        support = graph.support_in(T_world_camera)
         return self.intake.has_new_object(frame, self.detection.now(frame, support), T_world_camera, support)
 
     def polish(self) -> Snapshot | None:

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from objslam.detection.support import SURFELS, support_of
 from objslam.geometry.arrays import Array
 from objslam.geometry.depth import grid_surfels
-from objslam.geometry.planes import frame_on, plane_of, refine_plane
+from objslam.geometry.planes import frame_on, refine_plane
 from objslam.geometry.transforms import apply, invert
 from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
@@ -19,7 +19,7 @@ MIN_FLOOR, AROUND, MIN_SECTORS = 0.005, 0.03, 7  # the sectors are twelfths of a
 def measure_support(graph: Graph, index: int, frame: Frame) -> Array | None:
     """The support in this keyframe's camera. Until an object rests on it, a better plane may replace it."""
     T_world_camera, seen = graph.poses[index], grid_surfels(frame.depth, frame.camera, SURFELS)
-    expected = None if graph.T_world_support is None else plane_of(invert(T_world_camera) @ graph.T_world_support)
+    expected = graph.support_in(T_world_camera)
     plane = expected
     if not any(landmark.estimate.stance == "resting" for landmark in graph.landmarks):
         found = support_of(frame)

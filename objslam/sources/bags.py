@@ -18,6 +18,7 @@ from objslam.geometry.depth import cleaned
 from objslam.geometry.rig import Lens, Rig
 from objslam.model.frame import Frame
 from objslam.sources import ros_images
+from objslam.sources.images import in_metres
 from objslam.sources.source import Source, check_depth_unit, timing_of
 from objslam.sources.tf import Chain, TransformTree, frame_of, stamp_of
 
@@ -125,7 +126,7 @@ class Bag(Source):
     def _metres(self, message: Any) -> Array:
         depth = ros_images.depth_of(message)
         if depth.dtype == np.uint16:
-            return depth * (depth < np.iinfo(np.uint16).max) * np.float32(self._unit or 0.001)
+            return in_metres(depth, self._unit or 0.001)
         return cleaned(depth * np.float32(self._unit or 1), 1e9)
 
     def _check_unit(self, messages: Iterable[Any]) -> None:

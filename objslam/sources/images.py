@@ -31,8 +31,12 @@ def read_depth(path: Path, unit: float) -> Array:
     if counts.dtype != np.uint16 or counts.ndim != 2:
         kind = f"{8 * counts.itemsize}-bit" + (" colour" if counts.ndim == 3 else "")
         raise InputError(f"{path}: a {kind} image cannot hold depth; save it as a 16-bit grey PNG in millimetres")
-    counts[counts == np.iinfo(np.uint16).max] = 0
-    return counts * np.float32(unit)
+    return in_metres(counts, unit)
+
+
+def in_metres(counts: Array, unit: float) -> Array:
+    """The greatest count means no measurement, as 0 does."""
+    return counts * (counts < np.iinfo(np.uint16).max) * np.float32(unit)
 
 
 def read_masks(path: Path) -> Masks:

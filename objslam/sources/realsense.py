@@ -14,6 +14,7 @@ from objslam.geometry.camera import Camera
 from objslam.geometry.rig import Lens, Rig
 from objslam.geometry.transforms import rigid
 from objslam.model.frame import Frame
+from objslam.sources.images import in_metres
 from objslam.sources.poses import Poses, read_poses
 from objslam.sources.source import Source, timing_of
 
@@ -119,8 +120,7 @@ class RealSenseSource(Source):
     def framed(self, optics: Optics, raw: Iterable[Shot]) -> Iterator[Frame]:
         rig = Rig(optics.colour, optics.depth, optics.T_colour_depth)
         for shot in raw:
-            shot.counts[shot.counts == np.iinfo(np.uint16).max] = 0
-            depth = rig.depth(shot.counts * np.float32(optics.depth_unit))
+            depth = rig.depth(in_metres(shot.counts, optics.depth_unit))
             timing = timing_of(shot.colour_time, shot.depth_time)
             self.last_raw = optics, shot
             yield Frame(shot.colour_time, rig.colour(shot.colour), depth, rig.camera, timing=timing)
