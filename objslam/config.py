@@ -10,6 +10,7 @@ from objslam.errors import InputError
 
 COCO_CLASSES = {"cup": "mug", "wine glass": "other"}
 MAX_WORKSPACE = 50.0
+UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 
 
 class Config(BaseModel):
@@ -26,6 +27,10 @@ class Config(BaseModel):
     objects_only: bool = False
     code_only: bool = False
     shape_prior: Path | None = None
+    models: Path | None = None
+    mesh_unit: Literal["m", "cm", "mm", "in"] = "m"
+    pose_proposals: Literal["both", "network", "grid"] = "both"
+    pose_weights: Path | None = None
     real_time: bool = False
     gripper_mask: Path | None = None
     gripper_reach: float = Field(default=0.25, ge=0)

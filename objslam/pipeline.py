@@ -18,6 +18,7 @@ from objslam.export.saved_run import Run
 from objslam.model.contact import Contact
 from objslam.model.frame import Frame
 from objslam.monitor import Monitor
+from objslam.pose.model import model_files
 from objslam.publisher import Publisher
 from objslam.slam import Slam
 from objslam.sources import open_recording
@@ -88,6 +89,8 @@ def run(
     if known is not None:
         config = known.with_detector(config).model_copy(update={"real_time": config.real_time or known.is_live})
         _check_frames(known, config, bool(contacts), saved)
+    if config.models is not None:
+        model_files(config.models)
     if record is not None:
         frames = recorded(frames, Path(record))
     if view is not None:
@@ -155,7 +158,7 @@ def add_touches(folder: Path | str, touches: Touches, out: Path | str | None = N
     check_folder(target, overwrite or out is None)
     known = {tuple(point) for press in saved.presses for point in press.points.round(DECIMALS)}
     fresh = [each for each in contacts if not known.issuperset(map(tuple, each.points.round(DECIMALS)))]
-    mapper = Mapper(saved.config.model_copy(update={"detector": "masks"}))
+    mapper = Mapper(saved.config.model_copy(update={"detector": "masks", "models": None}))
     mapper.restore(saved.map, saved.keyframes, saved.presses, fit=False)
     changed = {item.id: item for item in mapper.refit_touched(fresh)}
     object_map = replace(saved.map, objects=tuple(changed.get(item.id, item) for item in saved.map.objects))

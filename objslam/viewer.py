@@ -103,7 +103,7 @@ class Viewer:
                 mesh = trimesh.Trimesh(*item.mesh, vertex_colors=linear.astype(np.uint8), process=False)
                 self._scene.add_mesh_trimesh(f"{name}/mesh", mesh, cast_shadow=False, receive_shadow=False)
                 top = (0, 0, item.mesh.vertices[:, 2].max() + 0.02)
-                self._scene.add_label(f"{name}/label", f"{item.id} {item.category}", position=top)
+                self._scene.add_label(f"{name}/label", f"{item.id} {item.name}", position=top)
             self._handles[name].wxyz, self._handles[name].position = _placed(item.T_world_object).values()
             self._shown[item.id] = item
         self.show_text("Objects", str(len(objects)))

@@ -1,23 +1,23 @@
 """The command line. Each command imports what it needs when it runs, which keeps --help quick."""
 
 import logging
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from objslam.cli import evaluate, train
 from objslam.cli import options as o
 from objslam.errors import InputError
 
 app = typer.Typer(help="Object-level SLAM for a robot's wrist camera.", no_args_is_help=True, add_completion=False)
-train = typer.Typer(help="Train the shipped weights.", no_args_is_help=True)
 touch = typer.Typer(help="Work with touch.", no_args_is_help=True)
 calibrate = typer.Typer(help="Calibrate a robot.", no_args_is_help=True)
 app.add_typer(calibrate, name="calibrate")
 app.add_typer(touch, name="touch")
-app.add_typer(train, name="train")
+app.add_typer(train.app, name="train")
+app.add_typer(evaluate.app, name="eval")
 
 DEMO_FOLDER = Path("runs/demo")
 LOCAL, PORT = "127.0.0.1", 8080
@@ -29,6 +29,8 @@ def run(
     out: o.Out,
     touches: Annotated[Path | None, typer.Option(help=o.TOUCH_HELP)] = None,
     resume: o.Resume = None,
+    models: o.Models = None,
+    mesh_unit: o.MeshUnit = None,
     config: o.ConfigFile = None,
     objects_only: Annotated[bool, typer.Option("--objects-only", help="Track without the background.")] = False,
     code_only: Annotated[bool, typer.Option("--code-only", help="No neural correction.")] = False,
@@ -56,7 +58,12 @@ def run(
     from objslam.sources import Robot, open_recording
     from objslam.viewer import Address
 
-    flags = {"detector_weights": detector_weights, "detector_config": detector_config, "workspace": workspace}
+    flags: dict[str, object] = {
+        "detector_weights": detector_weights,
+        "detector_config": detector_config,
+        "workspace": workspace,
+    }
+    flags |= {"models": models, "mesh_unit": mesh_unit}
     modes = {"objects_only": objects_only, "code_only": code_only}
     settings = o.settings(config, detector, gripper_mask=gripper_mask, **flags, **modes)
     settings = settings.overridden({"real_time": False})  # a live run's config.json replays without dropping frames
@@ -74,6 +81,8 @@ def live(
     playback: Annotated[Path | None, typer.Option(help="A recording to play at its own pace, as the camera.")] = None,
     record: Annotated[Path | None, typer.Option(help="Save the input as a .db3 file, for `objslam run`.")] = None,
     resume: o.Resume = None,
+    models: o.Models = None,
+    mesh_unit: o.MeshUnit = None,
     config: o.ConfigFile = None,
     overwrite: o.Overwrite = False,
     detector: o.DetectorName = None,
@@ -91,7 +100,12 @@ def live(
     """Map with a RealSense until Ctrl-C. Other programs can load the run folder meanwhile."""
     from objslam.sources import Robot, open_camera, open_recording
 
-    flags = {"detector_weights": detector_weights, "detector_config": detector_config, "workspace": workspace}
+    flags: dict[str, object] = {
+        "detector_weights": detector_weights,
+        "detector_config": detector_config,
+        "workspace": workspace,
+    }
+    flags |= {"models": models, "mesh_unit": mesh_unit}
     settings = o.settings(config, detector, gripper_mask=gripper_mask, real_time=True, **flags)
     robot = Robot(poses, pose_format, hand_eye)
     frames = open_recording(playback, robot) if playback else open_camera(serial, robot)
@@ -137,6 +151,39 @@ def detect(
 
 
 @app.command()
+def pose(
+    source: Annotated[Path, typer.Argument(help="A BOP data set; or, with --mesh, any recording.")],
+    out: Annotated[Path, typer.Option(help="The results CSV; or, with --mesh, a JSON file, with a JPEG beside it.")],
+    mesh_unit: o.MeshUnit = None,
+    split: o.Split = "test",
+    initial: Annotated[Path | None, o.within("Data set", "Another estimator's results, to refine.")] = None,
+    mesh: Annotated[Path | None, o.within("One frame", "An OBJ, PLY, STL, GLB or OFF file.")] = None,
+    mask: Annotated[Path | None, o.within("One frame", "A mask or label image. Default: the frame's own.")] = None,
+    label: Annotated[int | None, o.within("One frame", "The object's label. Default: the best fit.")] = None,
+    frame: Annotated[int, o.within("One frame", "Its place in the recording, from 0.")] = 0,
+    intrinsics: o.Intrinsics = None,
+    depth_unit: o.DepthUnit = None,
+    config: o.ConfigFile = None,
+    overwrite: o.OverwriteFile = False,
+) -> None:
+    """Find the pose of an object from its mesh."""
+    for path in [out, out.with_suffix(".jpg")][: 2 if mesh else 1]:
+        o.check_new_file(path, overwrite)
+    if (initial and mesh) or (not mesh and (mask or label or frame)):
+        raise InputError("--initial is for a data set, and --mask, --label and --frame need --mesh")
+    from objslam.cli.pose import pose_dataset, pose_frame
+    from objslam.config import UNITS
+    from objslam.sources import open_recording
+
+    settings = o.settings(config, mesh_unit=mesh_unit)
+    if mesh is None:
+        pose_dataset(source, out, settings, UNITS[mesh_unit or "mm"], split, initial)
+    else:
+        frames = open_recording(source, None, intrinsics, depth_unit)
+        pose_frame(frames, frame, mesh, UNITS[settings.mesh_unit], mask, label, out, settings)
+
+
+@app.command()
 def doctor() -> None:
     """Check the libraries, the weights, the GPU and the camera."""
     from objslam.cli.doctor import run_checks
@@ -161,7 +208,7 @@ def calibrate_hand_eye(
     depth_topic: o.Topic = None,
 ) -> None:
     """Find the camera's place on the tool, and the clock offset, from a scan. No marker is needed."""
-    _check_new_file(out, overwrite)
+    o.check_new_file(out, overwrite)
     from objslam.cli.calibrate import calibrate
     from objslam.sources import Robot, open_images
 
@@ -194,68 +241,10 @@ def demo(
     run_demo(out, overwrite or out == DEMO_FOLDER)
 
 
-@train.command("shape-prior")
-def shape_prior(
-    out: Annotated[Path, typer.Option(help="The weights file to write.")] = Path("runs/shape_prior.safetensors"),
-    shapes: Annotated[int, typer.Option(min=32, help="Procedural shapes of each category.")] = 15_000,
-    steps: Annotated[int, typer.Option(min=50)] = 20_000,
-    hidden: Annotated[int, typer.Option(min=0, help="The decoder's width; 0 makes it linear.")] = 64,
-    overwrite: o.OverwriteFile = False,
-) -> None:
-    """Train the 16-d shape prior. An interrupted training continues when it is started again."""
-    _check_new_file(out, overwrite)
-    from objslam.training.shape_prior import train_shape_prior
-
-    errors = train_shape_prior(out, shapes, steps, hidden)
-    typer.echo(f"Wrote {out}. Error on held-back shapes: " + ", ".join(f"{k} {v:.2f} mm" for k, v in errors.items()))
-
-
-@train.command("detector")
-def detector(
-    out: Annotated[Path, typer.Option(help="The weights file to write.")] = Path("runs/detector.safetensors"),
-    data: Annotated[
-        Path | None, typer.Option(help="Your frames as COCO JSON, to fine-tune the shipped weights.")
-    ] = None,
-    steps: Annotated[int | None, typer.Option(min=50, help="Default: 5000, or 600 with --data.")] = None,
-    config: Annotated[Path | None, typer.Option(help="Settings whose detector_classes name your categories.")] = None,
-    overwrite: o.OverwriteFile = False,
-) -> None:
-    """Train the Mask R-CNN. An interrupted training continues when it is started again."""
-    _check_new_file(out, overwrite)
-    from objslam.training.detector import fine_tune_detector, train_detector
-
-    if data is None:
-        train_detector(out, steps or 5000)
-    else:
-        frames, with_depth = fine_tune_detector(out, steps or 600, data, o.settings(config))
-        typer.echo(f"Learnt from {frames} frames, {with_depth} of them with depth.")
-    typer.echo(f"Wrote {out}. Use it with --detector maskrcnn --detector-weights.")
-
-
-@train.command("uncertainty")
-def uncertainty(
-    out: Annotated[Path, typer.Option(help="The weights file to write.")] = Path("runs/uncertainty.json"),
-    scenes: Annotated[int, typer.Option(min=3, help="Simulated runs to learn from.")] = 36,
-    overwrite: o.OverwriteFile = False,
-) -> None:
-    """Fit the vertices' standard deviations to the errors of simulated runs."""
-    _check_new_file(out, overwrite)
-    _spare_cores()
-    from objslam.training.uncertainty import train_uncertainty
-
-    train_uncertainty(out, scenes)
-    typer.echo(f"Wrote {out}.")
-
-
-def _check_new_file(out: Path, overwrite: bool) -> None:
-    if out.is_dir() or (out.exists() and not overwrite):
-        raise InputError(f"{out}: exists already; name another file, or replace a file with --overwrite")
-
-
 @app.callback()
 def _prepare(context: typer.Context) -> None:
     if context.invoked_subcommand != "train":
-        _spare_cores()
+        o.spare_cores()
     log = logging.getLogger("objslam")
     log.handlers, log.level = [_ToTerminal()], logging.INFO
 
@@ -263,14 +252,6 @@ def _prepare(context: typer.Context) -> None:
 class _ToTerminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         print(record.getMessage(), file=sys.stderr, flush=True)  # a progress bar replaces sys.stderr while it shows
-
-
-def _spare_cores() -> None:
-    """Tracker, reader and mapper fill the cores already; a library's threads would only fight them."""
-    for name in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
-        os.environ.setdefault(name, "1")
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ def progress_bar() -> Progress:
 
 
 def describe(result: Run, out: Path) -> None:
-    stats, counts = result.stats, Counter(item.category for item in result.map.objects)
+    stats, counts = result.stats, Counter(item.name for item in result.map.objects)
     typer.echo(f"Objects: {', '.join(f'{count} {name}' for name, count in counts.most_common()) or 'none'}.")
     if result.presses:
         typer.echo(f"Presses: {stats['presses']}, of which {stats['presses_near_no_object']} are near no object.")

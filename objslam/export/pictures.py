@@ -9,7 +9,7 @@ from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
 from objslam.geometry.meshing import Mesh, vertex_normals
 from objslam.geometry.rasteriser import rasterise
-from objslam.geometry.transforms import invert, look_at
+from objslam.geometry.transforms import apply, invert, look_at
 from objslam.model.frame import Frame, Masks
 
 TILE = 220
@@ -80,3 +80,14 @@ def close_up(frame: Frame, points_camera: Array) -> tuple[Array, Camera]:
     camera = _framing(points_camera, TILE, TILE)
     warp = (camera.matrix @ np.linalg.inv(frame.camera.matrix))[:2]
     return cv2.warpAffine(frame.colour, warp, (TILE, TILE), borderValue=(255, 255, 255)), camera
+
+
+def pose_overlay(frame: Frame, mesh: Mesh, T_camera_mesh: Array) -> Array:
+    """The photograph with the mesh laid over it, and the mesh's axes: x red, y green, z blue."""
+    drawn = shade(mesh, colour_of(1), invert(T_camera_mesh), frame.camera, frame.colour)
+    picture = cv2.addWeighted(drawn, 0.6, frame.colour, 0.4, 0)
+    ends = apply(T_camera_mesh, np.eye(4, 3, -1) * np.ptp(mesh.vertices, axis=0).max() / 2)
+    origin, *tips = np.column_stack(frame.camera.project(ends)[:2]).tolist()
+    for tip, colour in zip(tips, 255 * np.eye(3), strict=True):
+        cv2.line(picture, origin, tip, colour.tolist(), 2, cv2.LINE_AA)
+    return picture

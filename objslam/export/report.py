@@ -81,7 +81,7 @@ def _object_row(item: MapObject, level_item: MapObject, result: Result, T_level_
         _image(shade(mesh, sigma_colours(surface.sigma), *behind), "standard deviation"),
     ]
     size = " &times; ".join(f"{1000 * side:.0f}" for side in np.ptp(item.mesh.vertices, axis=0))
-    facts = [f"<b>{item.id}: {escape(item.category)}</b>", f"{size} mm", f"seen in {item.views} keyframes"]
+    facts = [f"<b>{item.id}: {escape(item.name)}</b>", f"{size} mm", f"seen in {item.views} keyframes"]
     facts += [f"handle {item.handle}"] if item.handle != "none" else []
     facts += [f"{item.presses} presses"] if item.presses else []
     facts.append(f"{(surface.origin == Origin.INFERRED).mean():.0%} inferred")

@@ -14,13 +14,16 @@ Array = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def cache_root() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "objslam")
+
+
 @cache
 def _cache_folder() -> str:
     """numba would keep a kernel after one that it calls in another file has changed, so any change moves them all."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
     digest = hashlib.sha256(b"".join(text for text in sources if b"kernel\ndef " in text)).hexdigest()[:12]
-    root = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return str(Path(root) / "objslam" / digest)
+    return str((Path(numba.config.CACHE_DIR, "objslam") if numba.config.CACHE_DIR else cache_root()) / digest)
 
 
 def _compiled(function: Function, **options: bool) -> Function:

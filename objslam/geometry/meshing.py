@@ -57,6 +57,11 @@ def mesh_field(field: Field, cells: int = CELLS) -> Mesh:
     return Mesh(vertices, faces.astype(np.int32))
 
 
+def unit(vectors: Array) -> Array:
+    """Each vector over its length; zero stays zero."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20)
+
+
 def face_normals(mesh: Mesh) -> Array:
     """Each face's normal, as long as twice its area."""
     a, b, c = mesh.vertices[mesh.faces.T]
@@ -65,8 +70,7 @@ def face_normals(mesh: Mesh) -> Array:
 
 def vertex_normals(mesh: Mesh) -> Array:
     weights = np.repeat(face_normals(mesh), 3, axis=0)
-    sums = np.column_stack([np.bincount(mesh.faces.ravel(), w, len(mesh.vertices)) for w in weights.T])
-    return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-20)
+    return unit(np.column_stack([np.bincount(mesh.faces.ravel(), w, len(mesh.vertices)) for w in weights.T]))
 
 
 def smoothed(mesh: Mesh, values: Array, rounds: int) -> Array:

@@ -12,11 +12,12 @@ from objslam.geometry.transforms import apply
 from objslam.geometry.visibility import Verdict, verdict
 from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
-from objslam.mapping.relocation import Placement, best_placement, middle_of, spun
+from objslam.mapping.relocation import best_placement, middle_of, spun
 from objslam.mapping.touch import Touches
 from objslam.model.frame import Frame
 from objslam.shape.estimate import View
 from objslam.shape.fitting import Fitter
+from objslam.shape.placement import Placement
 
 POINTS, MIN_POINTS, MIN_HEIGHT = 300, 20, 0.008
 GONE, GONE_SHARE, DISTURBED, DISTURBED_SHARE = 0.7, 0.3, 0.15, 0.05

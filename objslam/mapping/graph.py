@@ -52,7 +52,7 @@ class Graph:
                 graph.add(factor)
         for landmark in landmarks:
             values.insert(O(landmark.id), gtsam.Pose3(landmark.estimate.T_world_object))
-            if landmark.tie is None:
+            if not landmark.estimate.hull:
                 values.insert(S(landmark.id), landmark.estimate.shape)
             for factor in self._landmark_factors(landmark, cameras if self.config.joint_optimisation else (), held):
                 graph.add(factor)
@@ -75,7 +75,7 @@ class Graph:
         for index in cameras:
             self.poses[index] = pose(X(index))
         for landmark in landmarks:
-            shape = result.atVector(S(landmark.id)) if landmark.tie is None else landmark.estimate.shape
+            shape = landmark.estimate.shape if landmark.estimate.hull else result.atVector(S(landmark.id))
             landmark.estimate = landmark.estimate.at(pose(O(landmark.id)), shape)
         for landmark in self.landmarks:
             if landmark.tie is not None and landmark.tie[0] in cameras and landmark not in landmarks:
@@ -103,6 +103,8 @@ class Graph:
         if landmark.tie is not None:
             held.add(landmark.tie[0])
             keys, found = [pose], [factors.tie_factor(X(landmark.tie[0]), pose, landmark.tie[1])]
+        elif estimate.known:
+            keys, found = [pose], []
         else:
             keys = [pose, S(landmark.id)]
             found = [factors.shape_prior_factor(keys[1], *estimate.prior.gaussian(estimate.category))]
@@ -112,9 +114,9 @@ class Graph:
                 found.append(factors.support_factor(P(0), pose, np.eye(4), SUPPORT_SIGMAS[estimate.stance]))
                 if (row := estimate.sinking(self.T_world_support)).any():
                     found.append(factors.object_factor(keys, estimate, Quadratic.of_rows(row[None])))
-            if len(landmark.presses.points):
-                touch, _ = landmark.presses.compare(estimate.field, estimate.T_object_world, 0)
-                found.append(factors.object_factor(keys, estimate, touch))
+        if len(landmark.presses.points) and not estimate.is_hull:
+            touch, _ = landmark.presses.compare(estimate.field, estimate.T_object_world, 0)
+            found.append(factors.object_factor(keys, estimate, touch))
         # The views from cameras that stay put add up to one factor.
         settled = Quadratic(np.diag(STEP_SIGMAS[:size] ** -2.0), np.zeros(size))
         for index, linearisation in landmark.linearisations.items():

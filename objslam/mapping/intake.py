@@ -135,7 +135,7 @@ class Intake:
 
     def _dissolve_merged(self, masks: Masks, matches: dict[int, list[Landmark]]) -> None:
         """A landmark that most keyframes see as several objects was born of a merged mask: start its parts afresh."""
-        for landmark in [each for each in self.graph.landmarks if each.estimate.hull or each.misfit > GOOD_MISFIT]:
+        for landmark in [each for each in self.graph.landmarks if each.estimate.is_hull or each.misfit > GOOD_MISFIT]:
             parts = [label for label, owners in matches.items() if owners == [landmark]]
             areas = np.array([np.count_nonzero(masks.labels == label) for label in parts] if len(parts) > 1 else [])
             if (areas > LARGE_PART * areas.sum()).sum() > 1:

@@ -57,6 +57,7 @@ class Landmark:
     past_misfit: float = 0.0
     misses: int = 0  # keyframes that saw through it since one saw it
     unlike: set[tuple[int, int]] = field(default_factory=set)  # absent objects that it was compared with, and when
+    ruled_out: set[str] = field(default_factory=set)  # the user's meshes that it is far from
 
     @property
     def sightings(self) -> frozenset[int]:
@@ -105,14 +106,14 @@ class Landmark:
     def place(self, T_world_object: Array, poses: list[Array], T_world_support: Array | None) -> None:
         """Move it, shape and all."""
         stance = self.estimate.stance
-        if T_world_support is not None:
+        if T_world_support is not None and not self.estimate.known:
             T = invert(T_world_support) @ T_world_object
             stance = "free" if T[2, 2] < UPRIGHT else "raised" if abs(T[2, 3]) > RESTING_GAP else "resting"
         self._jump(replace(self.estimate, T_world_object=T_world_object, stance=stance), poses)
 
     def _jump(self, estimate: Estimate, poses: list[Array]) -> None:
         maker, self.estimate = max(self.observations, default=len(poses) - 1), estimate
-        self.tie = (maker, invert(poses[maker]) @ estimate.T_world_object) if estimate.hull else None
+        self.tie = (maker, invert(poses[maker]) @ estimate.T_world_object) if estimate.is_hull else None
         self.linearisations.clear()
 
     def linearise(self, keyframe: int, T_world_camera: Array, level: int, rays: int, config: Config) -> None:
@@ -121,14 +122,19 @@ class Landmark:
         found = compare(estimate.field, T_object_camera, self.observations[keyframe], level, rays, config)
         misfit = found.contradicted / max(found.evidence, 1)
         quadratic = found.quadratic.with_noise_floor(NOISE_FLOOR + MISFIT_FLOOR * misfit**2)
-        if estimate.hull:
+        if estimate.is_hull:
             quadratic = Quadratic(HULL_WEIGHT * quadratic.H, HULL_WEIGHT * quadratic.g)
         self.linearisations.pop(keyframe, None)
         self.linearisations[keyframe] = Linearisation(T_object_camera, estimate.shape, quadratic, *found[2:])
 
     def completed(self, poses: list[Array], T_world_support: Array | None) -> Estimate:
-        """The graph leaves out a handle that nothing has shown; the map puts it where it can best be hiding."""
+        """The graph leaves out a handle that nothing has shown; the map puts it where it can best be hiding.
+
+        A known object goes into the map in its mesh's frame.
+        """
         estimate = self.estimate
+        if estimate.known:
+            return estimate.with_origin(estimate.known.origin)
         if not estimate.lacks_handle:
             return estimate
         if self.measurements is None:  # otherwise they, and the correction, are tied to the last guess
@@ -156,11 +162,15 @@ class Landmark:
             misfit=float(self.misfit),
             earlier_views={observation.keyframe: T_shown_own @ T for observation, T in self.past},
             measurements=self.measurements,
+            model=estimate.known.name if estimate.known else None,
+            symmetries=estimate.known.symmetries if estimate.known else None,
         )
 
 
 def _floor(estimate: Estimate, T_world_support: Array | None) -> Array | None:
     """The plane that the object rests on, in its own frame."""
+    if estimate.known:
+        return None
     if estimate.hull or estimate.stance == "raised":
         return np.array([0.0, 0.0, 1.0, 0.0])
     plane = None if T_world_support is None else plane_of(estimate.T_object_world @ T_world_support)

@@ -11,6 +11,7 @@ from objslam.mapping.detection import Detection
 from objslam.mapping.graph import Graph
 from objslam.mapping.intake import Intake
 from objslam.mapping.landmark import Landmark
+from objslam.mapping.library import Library
 from objslam.mapping.life_cycle import find_duplicate, is_ghost
 from objslam.mapping.refinement import refine
 from objslam.mapping.robot_check import RobotCheck
@@ -43,6 +44,7 @@ class Mapper:
         self.config, self.prior, self.graph = config, load_prior(config.shape_prior), Graph(config)
         self.intake, self.touches, self._robot = Intake(self.graph), Touches(self.graph), RobotCheck()
         self.changes, self.detection = Changes(self.graph, self.touches, self._fitter), Detection(self.graph)
+        self.library = Library(self.graph, self.intake) if config.models else None
 
     def add(self, *keyframes: Keyframe) -> Snapshot:
         """Only the last is searched for objects. There are several when the mapper has fallen behind a live camera."""
@@ -149,6 +151,7 @@ class Mapper:
             graph.landmarks.append(Landmark(number, fit.estimate, {index: observation}, past_misfit=fit.misfit))
             graph.landmarks[-1].labels.update([category] if category else [])
             graph.landmarks[-1].replace_estimate(fit.estimate, graph.poses)
+            self._identify(graph.landmarks[-1])
         self.changes.follow_nudged(index)
         for landmark, newcomer in self.changes.recognise_moved():
             for shown in landmark.observations:
@@ -160,9 +163,9 @@ class Mapper:
         touched: list[Landmark] = []
         while gained := self.touches.assign():
             for landmark in gained:
-                if landmark.estimate.hull:
+                if landmark.estimate.is_hull:
                     self._rebuild_hull(landmark, RUNNING_VIEWS, ROUGH_CELLS)
-                else:
+                elif not landmark.estimate.known:
                     fitter = self._fitter(landmark.views(self.graph.poses, FIT_VIEWS), landmark.presses)
                     refined = fitter.refine(with_seen_handle(landmark.estimate, fitter), ((2, 1200), *FINE))
                     landmark.replace_estimate(refined, self.graph.poses)
@@ -173,7 +176,9 @@ class Mapper:
         rays = max(FINAL_RAYS // max(sum(len(each.observations) for each in landmarks), 1), 200)
         self.graph.optimise(cameras, landmarks, tuple((level, rays) for level in FINAL_LEVELS))
         for landmark in landmarks:
-            if landmark.estimate.hull:
+            if self.library:
+                self.library.settle(landmark)
+            if landmark.estimate.is_hull:
                 self._rebuild_hull(landmark, FINAL_VIEWS, FINE_CELLS)
                 present = replace(landmark, past=[]).views(self.graph.poses, FIT_VIEWS)
                 for observation, T_world_camera in present:  # for its misfit
@@ -192,9 +197,23 @@ class Mapper:
                 self.prior, self._fitter_of(landmark, FIT_VIEWS), landmark.label, landmark.estimate, thorough
             )
 
-        for landmark, fit in zip(landmarks, on_both_cores(search, landmarks), strict=True):
+        unknown = [each for each in landmarks if not (each.estimate.known and self._identify(each, thorough))]
+        for landmark, fit in zip(unknown, on_both_cores(search, unknown), strict=True):
+            was_known = landmark.estimate.known
             landmark.replace_estimate(fit.estimate, self.graph.poses)
+            if not was_known:
+                self._identify(landmark, thorough)
+        for landmark in landmarks:
             landmark.recognised_with = len(landmark.observations)
+
+    def _identify(self, landmark: Landmark, thorough: bool = False) -> bool:
+        """Whether it is one of the user's meshes. One from a saved map stays so, even if its file is not given."""
+        known = landmark.estimate.known
+        if self.library is None or (known and known.name not in self.library.models):
+            return known is not None
+        if found := self.library.identify(landmark, thorough):
+            landmark.replace_estimate(found, self.graph.poses)
+        return found is not None
 
     def _fitter_of(self, landmark: Landmark, views: int) -> Fitter:
         fitter = self._fitter(landmark.views(self.graph.poses, views), landmark.presses)
@@ -213,7 +232,7 @@ class Mapper:
         if landmark.past:  # it keeps the shape that it had, until the end
             if seen.bit_count() == 1:
                 self.changes.realign(landmark)
-        elif (estimate.hull or landmark.misfit > GOOD_MISFIT) and seen >= 3 * landmark.recognised_with:
+        elif (estimate.hull or self.library or landmark.misfit > GOOD_MISFIT) and seen >= 3 * landmark.recognised_with:
             self._recognise([landmark])
         elif landmark.tie is not None:
             since = sum(index > landmark.tie[0] for index in landmark.observations)

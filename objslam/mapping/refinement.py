@@ -20,15 +20,15 @@ def refine(graph: Graph, landmarks: list[Landmark], views: int, samples: int, st
         estimates = [each.completed(graph.poses, graph.T_world_support) for each in batch]
         tasks = [(x, each.views(graph.poses, views), each.presses) for x, each in zip(estimates, batch, strict=True)]
         gathered = on_both_cores(lambda task: gather(*task, samples), tasks)
-        if steps:
+        loose = [i for i, estimate in enumerate(estimates) if not estimate.known]  # a mesh is taken at its word
+        if steps and loose:
             from objslam.shape.neural import fit_corrections  # torch takes seconds to import
 
             problems = [
-                (found, estimate.field.bounds, HULL_LOOSENESS if estimate.hull else 1.0)
-                for found, estimate in zip(gathered, estimates, strict=True)
+                (gathered[i], estimates[i].field.bounds, HULL_LOOSENESS if estimates[i].hull else 1.0) for i in loose
             ]
-            for landmark, correction in zip(batch, fit_corrections(problems, steps), strict=True):
-                landmark.correction = correction
+            for i, correction in zip(loose, fit_corrections(problems, steps), strict=True):
+                batch[i].correction = correction
         for landmark, found in zip(batch, gathered, strict=True):
             found, fitted = found.subset(found.kinds != FREE_SPACE), landmark.correction
             left = found.offsets - (fitted.offsets(found.feet, found.normals, found.walls) if fitted else 0)

@@ -1,24 +1,16 @@
 """Where an object of known shape is now."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from objslam.geometry.arrays import Array
 from objslam.geometry.quadratic import Quadratic
-from objslam.geometry.transforms import about_z, apply, exp, invert, rigid
-from objslam.shape.comparison import compare
-from objslam.shape.estimate import STEP_SIGMAS, Estimate, support_residual
-from objslam.shape.fitting import FINE, NOISE_FLOOR, ROUGH, Fitter, Schedule
+from objslam.geometry.transforms import about_z, apply, invert, rigid
+from objslam.shape.estimate import Estimate, support_residual
+from objslam.shape.fitting import FINE, ROUGH, Fitter, Schedule
+from objslam.shape.placement import Placement, slide
 
 YAWS = np.radians(np.arange(0, 360, 30))
 STANCE_SIGMAS = np.array([0.01, 0.01, 0.002])  # it is taken to stand as it does at the start
-
-
-class Placement(NamedTuple):
-    T_world_object: Array
-    cost: float
-    misfit: float
 
 
 def middle_of(estimate: Estimate) -> Array:
@@ -37,16 +29,11 @@ def best_placement(estimate: Estimate, fitter: Fitter, starts: list[Array]) -> P
     field, T_support_world = estimate.field.frozen(), invert(fitter.T_world_support)
 
     def slid(T: Array, stance: Array, schedule: Schedule) -> Placement:
-        for level, rays in (*schedule, schedule[-1]):
+        def standing(T: Array) -> Quadratic:
             residual, jacobian = support_residual(T_support_world @ T)
-            rows = np.column_stack([jacobian, residual - stance]) / STANCE_SIGMAS[:, None]
-            total, sums = Quadratic.of_rows(rows), np.zeros(3)
-            for observation, T_world_camera in fitter.views:
-                found = compare(field, invert(T) @ T_world_camera, observation, level, fitter.each(rays), fitter.config)
-                total, sums = total.plus(found.quadratic.with_noise_floor(NOISE_FLOOR)), sums + found[1:]
-            damping = np.diag((STEP_SIGMAS[:6] * (1 + level)) ** -2.0)
-            T = T @ exp(Quadratic(total.H + damping, total.g).minimum())
-        return Placement(T, sums[0], sums[2] / max(sums[1], 1))
+            return Quadratic.of_rows(np.column_stack([jacobian, residual - stance]) / STANCE_SIGMAS[:, None])
+
+        return slide(field, T, fitter.views, (*schedule, schedule[-1]), fitter.config, standing)
 
     stances = [support_residual(T_support_world @ T)[0] for T in starts]
     rough = [slid(T, stance, ROUGH) for T, stance in zip(starts, stances, strict=True)]

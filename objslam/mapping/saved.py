@@ -12,7 +12,7 @@ from objslam.mapping.landmark import Landmark
 from objslam.model.frame import Frame, Keyframe
 from objslam.model.map_object import MapObject
 from objslam.model.object_map import ObjectMap
-from objslam.shape.estimate import Estimate
+from objslam.shape.estimate import Estimate, Known
 from objslam.shape.prior import ShapePrior
 
 
@@ -21,9 +21,13 @@ def _landmark(intake: Intake, prior: ShapePrior, item: MapObject, keyframes: lis
     if item.code is not None and item.scale is not None:
         shape = np.r_[np.log(item.scale), item.code]
         estimate = replace(estimate, shape=shape, with_handle=item.handle == "seen", hull=None)
+    elif item.model is not None and item.symmetries is not None:
+        known = Known(item.model, np.zeros(3), item.symmetries)
+        estimate = replace(estimate, known=known).with_origin(item.field.bounds.mean(axis=0))
+    T_own_shown = estimate.T_object_world @ item.T_world_object
     shown = [index for index, frame in enumerate(keyframes) if frame.masks and item.id in frame.masks.categories]
     seen = {index: found for index in shown if (found := intake.observation(index, item.id))}
-    past = [(seen.pop(index), T) for index, T in (item.earlier_views or {}).items() if index in seen]
+    past = [(seen.pop(index), T_own_shown @ T) for index, T in (item.earlier_views or {}).items() if index in seen]
     labels = Counter({item.category: len(shown)})
     return Landmark(item.id, estimate, seen, labels, recognised_with=len(seen), past=past, past_misfit=item.misfit)
 

@@ -13,7 +13,7 @@ def warm_mapper(config: Config) -> Mapper:
     mapper = Mapper(config)
     if not config.code_only:
         import_module("objslam.shape.neural")
-    practice = Mapper(config.model_copy(update={"detector": "masks", "workspace": None}))
+    practice = Mapper(config.model_copy(update={"detector": "masks", "workspace": None, "models": None}))
     practice.add(Keyframe(0, practice_frame(), ()))
     if config.real_time:  # the first call of each network is slow
         practice.polish()

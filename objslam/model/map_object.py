@@ -12,7 +12,7 @@ from objslam.geometry.meshing import Mesh, mesh_field, smoothed
 from objslam.geometry.planes import heights
 from objslam.geometry.transforms import apply, invert
 from objslam.model.surface import Measurements, Surface
-from objslam.model.uncertainty import GUESSED_HANDLE_SIGMA, HANDLE_CUE, certainty, deviations
+from objslam.model.uncertainty import GUESSED_HANDLE_SIGMA, HANDLE_CUE, KNOWN_SIGMA, certainty, deviations
 
 Handle = Literal["seen", "guessed", "none"]
 # Upright on the support, upright on something else, or any way up.
@@ -22,12 +22,12 @@ Symmetry = Literal["axial", "half-turn", "none"]
 
 @dataclass(frozen=True, eq=False)
 class MapObject:
-    """Its frame has the centre of the base at the origin, z along the axis and a handle along x."""
+    """Its frame has the base's centre at the origin, z along the axis and a handle along x; or it is its model's."""
 
     id: int
     category: str
     T_world_object: Array
-    field: Field  # the base: decoded from the code, or a hull
+    field: Field  # the base: decoded from the code, a user's mesh, or a hull
     correction: Correction | None = None
     floor: Array | None = None  # the plane that it rests on, in its own frame
     code: Array | None = None
@@ -41,6 +41,12 @@ class MapObject:
     earlier_views: dict[int, Array] | None = None  # T_object_camera of the keyframes from before it was moved
     measurements: Measurements | None = None
     stored_surface: Surface | None = None
+    model: str | None = None  # the name of the user's mesh that it is
+    symmetries: Array | None = None  # of that mesh: the motions in its frame that leave its shape the same
+
+    @property
+    def name(self) -> str:
+        return self.category if self.model is None else self.model
 
     @property
     def surface(self) -> Surface:
@@ -48,6 +54,8 @@ class MapObject:
         if (surface := self.stored_surface) is None:
             mesh, origin, cues = self.meshed()
             sigma = deviations(cues, origin, self.code is not None)
+            if self.model is not None:
+                sigma[:] = KNOWN_SIGMA
             if self.handle == "guessed":
                 sigma[cues[:, HANDLE_CUE] > 0] = GUESSED_HANDLE_SIGMA
             object.__setattr__(self, "stored_surface", surface := Surface(mesh, origin, sigma))

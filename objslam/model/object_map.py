@@ -22,7 +22,7 @@ from objslam.worker import on_both_cores
 
 FORMAT_VERSION = 1
 _PLAIN = ("id", "category", "handle", "symmetry", "stance", "views", "presses", "misfit")
-_ARRAYS = ("T_world_object", "code", "scale", "floor")
+_ARRAYS = ("T_world_object", "code", "scale", "floor", "symmetries")
 _UNREADABLE = (OSError, ValueError, KeyError, TypeError, SafetensorError)
 Loaded = TypeVar("Loaded")
 
@@ -107,6 +107,8 @@ def _save_object(folder: Path, item: MapObject) -> dict[str, Any]:
         tensors |= {"correction": item.correction.grid, "correction_bounds": item.correction.bounds}
     save_file({name: np.ascontiguousarray(value) for name, value in tensors.items()}, folder / files["field"])
     arrays = {name: getattr(item, name).tolist() for name in _ARRAYS if getattr(item, name) is not None}
+    if item.model is not None:
+        arrays["model"] = item.model
     if item.earlier_views:
         arrays["earlier_views"] = {index: T.tolist() for index, T in item.earlier_views.items()}
     return {name: getattr(item, name) for name in _PLAIN} | arrays | files
@@ -126,7 +128,7 @@ def _load_object(folder: Path, entry: dict[str, Any]) -> MapObject:
     else:
         field = swept_field(tensors["profile"], tensors["handle"], tensors["solid"].item(), tensors["stretch"].item())
     correction = Correction(tensors["correction"], tensors["correction_bounds"]) if "correction" in tensors else None
-    values: dict[str, Any] = {name: entry[name] for name in _PLAIN}
+    values: dict[str, Any] = {name: entry[name] for name in _PLAIN} | {"model": entry.get("model")}
     values |= {name: np.array(entry[name]) for name in _ARRAYS if name in entry}
     values["earlier_views"] = {int(index): np.array(T) for index, T in entry.get("earlier_views", {}).items()}
     return MapObject(

@@ -20,6 +20,7 @@ NORMAL_WEIGHT = 0.008  # metres that a unit of difference in normals counts for,
 NEIGHBOURS, NEIGHBOURHOOD = 8, 0.008
 SEEN_WITHIN, TOUCHED_WITHIN, FAR = 0.007, 0.005, 0.06
 GUESSED_HANDLE_SIGMA = 0.015
+KNOWN_SIGMA = 0.0007  # all over an object that is one of the user's meshes: the error of its pose
 SMOOTHING = 10  # rounds: the cues are noisier than the errors that they foretell
 CUES = (
     "one",

@@ -11,7 +11,7 @@ from objslam.geometry.field import Field
 from objslam.geometry.planes import heights, plane_of, transform_plane
 from objslam.geometry.quadratic import Quadratic
 from objslam.geometry.swept import body_points
-from objslam.geometry.transforms import exp, invert, skew
+from objslam.geometry.transforms import exp, invert, rigid, skew
 from objslam.model.map_object import Stance
 from objslam.shape.observation import Observation
 from objslam.shape.outline import CODE_SIZE
@@ -34,6 +34,14 @@ class View(NamedTuple):
     T_world_camera: Array
 
 
+class Known(NamedTuple):
+    """The user's mesh that an object is. The estimate's frame is centred on it, which keeps the steps well scaled."""
+
+    name: str
+    origin: Array  # the mesh's own, in the estimate's frame
+    symmetries: Array  # in the mesh's frame
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """The object's origin is the centre of its base, z is its axis and a handle points along x."""
@@ -44,7 +52,8 @@ class Estimate:
     shape: Array  # log scales and code; empty for a hull
     stance: Stance = "resting"
     with_handle: bool = False
-    hull: Field | None = None
+    hull: Field | None = None  # or the field of a known mesh
+    known: Known | None = None
 
     @cached_property
     def field(self) -> Field:
@@ -58,6 +67,20 @@ class Estimate:
     def lacks_handle(self) -> bool:
         """It could have a handle, but none has been found."""
         return not self.hull and not self.with_handle and self.prior.can_have_handle(self.category)
+
+    @property
+    def is_hull(self) -> bool:
+        """Its shape is made of the measurements themselves."""
+        return self.hull is not None and self.known is None
+
+    def with_origin(self, origin: Array) -> "Estimate":
+        """The same known object, with its frame moved to that point."""
+        assert self.hull and self.known
+        hull, known = (
+            self.hull._replace(bounds=self.hull.bounds - origin),
+            self.known._replace(origin=self.known.origin - origin),
+        )
+        return replace(self, T_world_object=self.T_world_object @ rigid(None, origin), hull=hull, known=known)
 
     def height_range(self, plane_world: Array) -> tuple[float, float]:
         """Of its box."""

@@ -42,6 +42,7 @@ class Observation:
     rays: Rays
     points: Array  # the object's smoothed points, in the camera's frame
     normals: Array
+    colours: Array
     camera: Camera  # of the images below, which are crops
     depth: Array  # the object's own depth, 0 elsewhere
     free_depth: Array  # how far each pixel is known to be empty
@@ -103,7 +104,7 @@ def _draw(groups: list[tuple[Array, int]], seed: int) -> tuple[Array, Array]:
 
 
 def observe(
-    keyframe: int, frame: Frame, labels: Array, label: int, support: Array | None, noise: float
+    keyframe: int, frame: Frame, labels: Array, label: int, support: Array | None, noise: float, slack: int = MASK_SLACK
 ) -> Observation | None:
     """None if the mask is too small to use. `support` is the support plane in the camera's frame."""
     whole = labels == label
@@ -119,25 +120,25 @@ def observe(
         on_support = measured & (heights(support.astype(np.float32), camera.points(depth)) < 0.001 + 1.5 * sigma)
         if (on_support & mask).sum() > FLAT_SHARE * mask.sum():  # too flat for depth to outline: trust the mask
             on_support &= inside <= 1
-    own = mask & measured & ~(on_support & (inside <= MASK_SLACK))
+    own = mask & measured & ~(on_support & (inside <= slack))
     own &= ~_strays(depth, own, mask, camera)
     # Just behind a depth edge lie flying pixels and the background that a wide mask took in.
-    nearest = cv2.erode(np.where(measured, depth, np.float32(FAR)), _window(MASK_SLACK // 2))
+    nearest = cv2.erode(np.where(measured, depth, np.float32(FAR)), _window(slack // 2))
     own &= depth < nearest + DEPTH_JUMP + 3 * sigma
-    farthest_own = cv2.dilate(depth * (own & (inside > MASK_SLACK / 2)), _window(MASK_SLACK + 2))
+    farthest_own = cv2.dilate(depth * (own & (inside > slack / 2)), _window(slack + 2))
     behind = on_support | ((farthest_own > 0) & (depth > farthest_own + DEPTH_JUMP + 3 * sigma))
-    own &= ~behind | (inside > MASK_SLACK)
-    stops = (own & ~on_support) | (~measured & (inside > MASK_SLACK / 2))
+    own &= ~behind | (inside > slack)
+    stops = (own & ~on_support) | (~measured & (inside > slack / 2))
     if not stops.any():
         return None
 
-    nearby = cv2.dilate(mask.view(np.uint8), _window(MASK_SLACK // 2 + 1)).view(bool)
-    maybe = own | (inside > MASK_SLACK) | (nearby & ~behind)
+    nearby = cv2.dilate(mask.view(np.uint8), _window(slack // 2 + 1)).view(bool)
+    maybe = own | (inside > slack) | (nearby & ~behind)
     clearance = _distance_to(maybe)
     passes = ~maybe & (measured | (labels[window] == 0))
     free_depth = np.where(measured, depth - 0.003 - 3 * sigma, np.float32(FAR) * passes)
 
-    rim = (own | stops) & (inside <= MASK_SLACK + 1)
+    rim = (own | stops) & (inside <= slack + 1)
     near = passes & (clearance <= NEAR_BAND)
     groups = [((own | stops) & ~rim, INSIDE_RAYS), (rim, RIM_RAYS), (near, NEAR_RAYS), (passes & ~near, FAR_RAYS)]
     pixels, areas = _draw(groups, keyframe)
@@ -155,4 +156,5 @@ def observe(
     )
     usable = seen.support > 0.3
     free_depth[on_support & ~nearby] += 0.03  # a ray that ends on the support is empty all the way
-    return Observation(keyframe, rays, seen.points[usable], seen.normals[usable], camera, own_depth, free_depth, stops)
+    surface = seen.points[usable], seen.normals[usable], frame.colour[window][v[usable], u[usable]]
+    return Observation(keyframe, rays, *surface, camera, own_depth, free_depth, stops)

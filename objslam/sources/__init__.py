@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from objslam.errors import InputError
+from objslam.sources.bop import BopScene
 from objslam.sources.folder import list_folder
 from objslam.sources.hand_eye import Mounted
 from objslam.sources.poses import PoseLog, Poses
@@ -25,7 +26,7 @@ def open_recording(
     depth_unit: float | None = None,
     topics: Topics = (None, None),
 ) -> Source:
-    """Open a folder, a TUM sequence, a RealSense recording or a bag. The options replace what it says itself."""
+    """Open a folder, a TUM or BOP scene, a RealSense recording or a bag. The options replace what it says itself."""
     return _with_poses(open_images(Path(path), intrinsics, depth_unit, topics), poses)
 
 
@@ -46,6 +47,10 @@ def open_images(path: Path, intrinsics: Path | str | None, depth_unit: float | N
     """A recording without its poses."""
     if depth_unit is not None and not 0 < depth_unit <= 1:
         raise InputError(f"--depth-unit {depth_unit}: give the metres in one count, such as 0.001")
+    if (path / "scene_camera.json").exists():
+        if intrinsics or depth_unit:
+            raise InputError(f"{path}: holds its own intrinsics and depth unit; leave those options out")
+        return BopScene(path)
     if not (path / "metadata.yaml").exists() and not (path.is_file() and path.suffix.lower() in BAG_SUFFIXES):
         return _listed(path, intrinsics, depth_unit)
     if intrinsics:

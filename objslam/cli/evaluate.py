@@ -1,0 +1,23 @@
+"""`objslam eval`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from objslam.cli import options as o
+
+app = typer.Typer(help="Score results against ground truth.", no_args_is_help=True)
+
+
+@app.command()
+def bop(
+    dataset: Annotated[Path, typer.Argument(help="A BOP data set with true poses.")],
+    results: Annotated[Path, typer.Argument(help="A results CSV.")],
+    split: o.Split = "test",
+) -> None:
+    """Print the recalls of VSD, MSSD and MSPD, and their mean, as JSON."""
+    from objslam.evaluation.bop import average_recalls
+
+    typer.echo(json.dumps({name: round(x, 4) for name, x in average_recalls(dataset, results, split).items()}))

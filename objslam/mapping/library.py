@@ -1,0 +1,85 @@
+"""Trying an object against the user's meshes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from objslam.config import UNITS
+from objslam.geometry.transforms import apply
+from objslam.mapping.graph import Graph
+from objslam.mapping.intake import Intake
+from objslam.mapping.landmark import Landmark
+from objslam.pose.estimator import PROPOSALS, PoseEstimator, seen_size
+from objslam.pose.model import Model, load_model, model_files
+from objslam.pose.search import Search, polished
+from objslam.pose.verification import Verified
+from objslam.shape.estimate import Estimate, Known, View
+from objslam.shape.placement import slide
+from objslam.worker import on_both_cores
+
+VIEWS, FINAL_VIEWS = 3, 5
+MIN_SCORE, MAX_MISFIT = 0.5, 0.05
+FREE_SHAPE_MARGIN = 0.35  # how much worse than a shape fitted to the views a mesh may explain them
+INCUMBENT = 0.93  # a known object's cost counts for this share, so that a symmetric one does not flip
+MIN_SEEN_SHARE = 0.3  # of a mesh's diameter
+
+
+class Library:
+    def __init__(self, graph: Graph, intake: Intake) -> None:
+        self._graph, self._intake, config = graph, intake, graph.config
+        assert config.models is not None
+        models = [load_model(path, UNITS[config.mesh_unit]) for path in model_files(config.models)]
+        self._estimator = PoseEstimator(config)
+        self.models = {model.name: self._estimator.prepare(model) for model in models}
+
+    def identify(self, landmark: Landmark, thorough: bool) -> Estimate | None:
+        """The mesh that explains its views best, if any does. Its present one may end the search."""
+        estimate, config = landmark.estimate, self._graph.config
+        if not (views := self._views(landmark, FINAL_VIEWS if thorough else VIEWS)):
+            return None
+        limit, found = np.inf, list[tuple[float, Model, Verified]]()
+        if estimate.known is None:
+            free = slide(estimate.field.frozen(), estimate.T_world_object, views, ((0, 1600),), config)
+            limit = free.cost / free.evidence + FREE_SHAPE_MARGIN
+        elif model := self.models.get(estimate.known.name):
+            search = Search(model, views, config)
+            search.keep(estimate.T_world_object[None])
+            found.append((INCUMBENT * search.polish().cost, model, search.best))
+            search.try_lookalikes()
+            found.append((search.polish().cost, model, search.best))
+        if thorough or not (found and found[-1][2].verifies):
+            size = seen_size(np.vstack([apply(T, observation.points) for observation, T in views]))
+            sized = [x for x in self.models.values() if MIN_SEEN_SHARE * x.diameter < size < 1.5 * x.diameter + 0.01]
+            # A mesh that has failed gets one more chance, at the end, unless another has been found.
+            tried = [x for x in sized if x.name not in landmark.ruled_out or (thorough and not found)]
+            for model, best in zip(
+                tried, on_both_cores(lambda x: self._best(x, landmark.id, views), tried), strict=True
+            ):
+                found.append((best.cost, model, best))
+                landmark.ruled_out.update([model.name] if best.score < MIN_SCORE / 2 else [])
+        found = [x for x in found if x[2].score > MIN_SCORE and x[2].misfit < MAX_MISFIT and x[2].shape_cost < limit]
+        if not found:
+            return None
+        _, model, best = min(found, key=lambda each: each[0])
+        known = Known(model.name, -model.centre, model.symmetries)
+        placed = replace(estimate, T_world_object=best.T_world_object, shape=np.empty(0), with_handle=False)
+        return replace(placed, stance="free", hull=model.field, known=known)
+
+    def settle(self, landmark: Landmark) -> None:
+        """The graph knows nothing of colour, which has the last word on a round object's spin."""
+        estimate, views = landmark.estimate, self._views(landmark, 2 * FINAL_VIEWS)
+        if views and estimate.known and (model := self.models.get(estimate.known.name)):
+            placed = polished(model, estimate.T_world_object, views, self._graph.config, ((0, 8000),) * 6)
+            landmark.estimate = estimate.at(placed.T_world_object, estimate.shape)
+
+    def _views(self, landmark: Landmark, most: int) -> list[View]:
+        """The largest first."""
+        views = [view for view in landmark.views(self._graph.poses, most) if view.observation.has_depth]
+        return sorted(views, key=lambda view: -np.count_nonzero(view.observation.mask))
+
+    def _best(self, model: Model, number: int, views: list[View]) -> Verified:
+        index, T_world_camera = views[0].observation.keyframe, views[0].T_world_camera
+        frame, mask = self._graph.keyframes[index].frame, self._intake.labels[index] == number
+        search = Search(model, views, self._graph.config)
+        self._estimator.explore(search, lambda proposer: T_world_camera @ proposer(model, frame, mask, PROPOSALS))
+        return search.best

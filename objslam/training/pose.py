@@ -1,0 +1,106 @@
+"""Train the pose network on cached tokens of procedural objects."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from accelerate import PartialState
+from rich.progress import track
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from objslam.geometry.arrays import Array
+from objslam.geometry.transforms import invert
+from objslam.pose.dino import Dino
+from objslam.pose.network import Inputs, PoseNetwork, appearance
+from objslam.pose.rigid_fit import NORMAL_SHARPNESS, POINT_SIGMA
+from objslam.pose.views import TEMPLATES, View, cut_view, principal_frame, stacked, template_views
+from objslam.simulation.prints import packaging
+from objslam.simulation.tumbled import painted_thing, tumbled_frame
+from objslam.training.loop import train
+
+QUERIES = 20  # of each object
+OBJECTS_A_STEP = 2
+ROTATION_SHARPNESS = 6.0
+FLIPS = torch.tensor([[1.0, 1, 1, 1], [1, -1, -1, 1], [-1, 1, -1, 1], [-1, -1, 1, 1]])
+
+
+def example(seed: int, sheet: Array, dino: Dino) -> dict[str, Tensor]:
+    """One object's templates, followed by its queries."""
+    rng = np.random.default_rng([2, seed])
+    mesh, colours = painted_thing(rng, sheet)
+    T_mesh_object = principal_frame(mesh.vertices)
+    centre = T_mesh_object[:3, 3]
+    diameter = 2 * np.linalg.norm(mesh.vertices - centre, axis=1).max()
+    templates, T_mesh_template = template_views(mesh, colours, centre, diameter)
+    queries, poses = list[View](), list(T_mesh_template)
+    while len(queries) < QUERIES:
+        frame, T_camera_mesh = tumbled_frame(rng, mesh, colours, centre, diameter)
+        assert frame.masks is not None
+        if frame.masks.labels.sum() > 30:
+            queries.append(cut_view(frame.colour, frame.depth, frame.masks.labels > 0, frame.camera, diameter))
+            poses.append(invert(T_camera_mesh) @ queries[-1].T_camera_view)
+    images, samples, anchors, _ = map(np.concatenate, zip(templates, stacked(queries), strict=True))
+    T_object_view = invert(T_mesh_object) @ np.array(poses)
+    T_object_view[:, :3, 3] /= diameter
+    tensors = [appearance(dino(images), images), *map(torch.from_numpy, (samples, anchors, T_object_view))]
+    return {name: x.half().cpu() for name, x in zip((*Inputs._fields, "T_object_view"), tensors, strict=True)}
+
+
+def cached_examples(folder: Path, count: int) -> list[dict[str, Tensor]]:
+    """Make those that the folder lacks, sharing the work among the processes."""
+    state, paths = PartialState(), [folder / f"{seed}.safetensors" for seed in range(count)]
+    folder.mkdir(parents=True, exist_ok=True)
+    missing = [path for path in paths[state.process_index :: state.num_processes] if not path.exists()]
+    dino, sheets = Dino(state.device), [packaging(np.random.default_rng(seed)) for seed in range(min(count, 6))]
+    for path in track(missing, "Rendering", disable=not state.is_main_process):
+        save_file(example(int(path.stem), sheets[int(path.stem) % len(sheets)], dino), path.with_suffix(".partial"))
+        path.with_suffix(".partial").replace(path)
+    state.wait_for_everyone()
+    return [load_file(path) for path in paths]
+
+
+class Loss(torch.nn.Module):
+    """Both heads give mixtures, so that a symmetric object may keep all its answers."""
+
+    def __init__(self, network: PoseNetwork) -> None:
+        super().__init__()
+        self.network = network
+
+    def of_object(self, views: Inputs, T_object_view: Tensor) -> tuple[Tensor, Tensor]:
+        templates, queries = Inputs(*(x[:TEMPLATES] for x in views)), Inputs(*(x[TEMPLATES:] for x in views))
+        memory = self.network.remember(templates, T_object_view[:TEMPLATES])
+        outputs = self.network(queries, memory)
+        R, t, valid = (
+            T_object_view[TEMPLATES:, :3, :3],
+            T_object_view[TEMPLATES:, None, :3, 3],
+            queries.anchors[..., 6] > 0,
+        )
+        points, normals = (queries.anchors[..., :3] @ R.mT + t)[valid], (queries.anchors[..., 3:6] @ R.mT)[valid]
+        closeness = -0.5 * (torch.cdist(points, memory.surface[:, :3]) / POINT_SIGMA) ** 2
+        closeness += NORMAL_SHARPNESS * (normals @ memory.surface[:, 3:].T - 1)
+        agreement = ROTATION_SHARPNESS * ((outputs.R_object_view * R[:, None]).sum(dim=(2, 3)) - 3)
+        dense = -(outputs.matches[valid] + closeness.clamp(min=-14)).logsumexp(dim=1).mean()
+        return dense, -(outputs.confidence + agreement).logsumexp(dim=1).mean()
+
+    def forward(self, *objects: tuple[Inputs, Tensor]) -> Tensor:
+        losses = [self.of_object(*each) for each in objects]
+        return torch.stack([dense + 0.3 * camera for dense, camera in losses]).mean()
+
+
+def train_pose(out: Path, steps: int, objects: int, cache: Path, with_geometry: bool = True) -> None:
+    torch.manual_seed(0)
+    examples, network = cached_examples(cache, objects), PoseNetwork(with_geometry)
+
+    def batch_at(seed: int) -> tuple[tuple[Inputs, Tensor], ...]:
+        rng = np.random.default_rng([3, seed])
+        drawn = [examples[index] for index in rng.integers(objects, size=OBJECTS_A_STEP)]
+        # The signs of principal axes are arbitrary.
+        flipped = [FLIPS[rng.integers(4), :, None] * each["T_object_view"] for each in drawn]
+        views = [Inputs(*(each[name].float() for name in Inputs._fields)) for each in drawn]
+        return tuple(zip(views, flipped, strict=True))
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    train(Loss(network), batch_at, steps, 1.5e-3, out.with_suffix(".checkpoint"), max_gradient=2)
+    if PartialState().is_main_process:
+        save_file({name: x.half().cpu().contiguous() for name, x in network.state_dict().items()}, out)
