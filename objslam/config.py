@@ -1,8 +1,9 @@
 """The settings of a run."""
 
 import json
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -10,7 +11,41 @@ from objslam.errors import InputError
 
 COCO_CLASSES = {"cup": "mug", "wine glass": "other"}
 MAX_WORKSPACE = 50.0
+Length = Annotated[float, Field(gt=0, lt=0.5)]
 UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+
+
+def explained(error: ValidationError, *models: type[BaseModel]) -> str:
+    """The first problem with a JSON file, and its cure."""
+    problem, keys = error.errors()[0], [key for model in models for key in model.model_fields]
+    name = ".".join(map(str, problem["loc"])) or "the whole file"
+    if problem["type"] != "extra_forbidden":
+        return f"{name}: {problem['msg'].removeprefix('Value error, ').lower()}; correct it"
+    close = get_close_matches(str(problem["loc"][-1]).lower(), keys, 1)
+    return f"{name}: no such key; " + (f"did you mean {close[0]}?" if close else f"use one of {', '.join(keys)}")
+
+
+class Gripper(BaseModel):
+    """A parallel-jaw gripper as three boxes, in metres. The defaults are a Franka Panda hand's."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    opening: Length = 0.08
+    finger_width: Length = 0.018
+    finger_thickness: Length = 0.012
+    finger_length: Length = 0.046  # from the palm to the tip
+    pad_length: Length = 0.018
+    palm: tuple[Length, Length, Length] = (0.204, 0.063, 0.066)
+    approach: float = Field(default=0.05, ge=0, lt=0.5)  # the straight way in that must be clear
+
+
+GRIPPERS = {
+    "panda": Gripper(),
+    "robotiq-2f-85": Gripper(
+        opening=0.085, finger_width=0.022, finger_thickness=0.02, finger_length=0.05, pad_length=0.037,
+        palm=(0.15, 0.075, 0.1),
+    ),
+}  # fmt: skip
 
 
 class Config(BaseModel):
@@ -32,6 +67,7 @@ class Config(BaseModel):
     pose_proposals: Literal["both", "network", "grid"] = "both"
     pose_weights: Path | None = None
     real_time: bool = False
+    gripper: Gripper = Gripper()
     gripper_mask: Path | None = None
     gripper_reach: float = Field(default=0.25, ge=0)
     workspace: tuple[float, float, float, float, float, float] | None = None
@@ -55,6 +91,13 @@ class Config(BaseModel):
     @classmethod
     def _over_the_defaults(cls, classes: dict[str, str]) -> dict[str, str]:
         return COCO_CLASSES | {name.strip().lower(): to.strip().lower() for name, to in classes.items()}
+
+    @field_validator("gripper", mode="before")
+    @classmethod
+    def _preset(cls, gripper: object) -> object:
+        if isinstance(gripper, str) and gripper not in GRIPPERS:
+            raise ValueError(f"use {' or '.join(GRIPPERS)}, or give its sizes in a settings file")
+        return GRIPPERS[gripper] if isinstance(gripper, str) else gripper
 
     @field_validator("workspace")
     @classmethod
@@ -80,9 +123,6 @@ class Config(BaseModel):
         try:
             return cls.model_validate(json.loads(path.read_bytes()))
         except ValidationError as error:
-            problem = error.errors()[0]
-            name = ".".join(map(str, problem["loc"])) or "the whole file"
-            cure = f"use one of {', '.join(cls.model_fields)}" if problem["type"] == "extra_forbidden" else "correct it"
-            raise InputError(f"{path}: {name}: {problem['msg'].lower()}; {cure}") from error
+            raise InputError(f"{path}: {explained(error, cls, Gripper)}") from error
         except (OSError, ValueError) as error:
             raise InputError(f"{path}: cannot be read ({error}); give a JSON file like a run's config.json") from error

@@ -27,6 +27,7 @@ from objslam.sources.images import read_gripper_mask
 from objslam.sources.realsense_writer import recorded
 from objslam.sources.source import Source
 from objslam.sources.touches import DECIMALS, read_touches
+from objslam.touch.streams import Tactile
 from objslam.viewer import Address
 
 Progress = Callable[[str, int], None]  # the stage, and the frames done
@@ -49,8 +50,18 @@ def _deferred_signals(stop: threading.Event) -> Iterator[None]:
         yield
 
 
-def _contacts(touches: Touches) -> list[Contact]:
-    return read_touches(touches) if isinstance(touches, Path | str) else sorted(touches, key=lambda each: each.time)
+def _contacts(touches: Touches, more: Iterable[Contact] = ()) -> list[Contact]:
+    if isinstance(touches, Path | str):
+        is_tactile = Path(touches).suffix.lower() == ".json"
+        touches = _tactile(touches, live=False).recorded if is_tactile else read_touches(touches)
+    return sorted([*touches, *more], key=lambda each: each.time)
+
+
+def _tactile(path: Path | str, live: bool) -> Tactile:
+    sensors = Tactile(Path(path))
+    if sensors.is_live and not live:
+        raise InputError(f"{path}: a live sensor needs a live camera; use `objslam live --tactile`")
+    return sensors
 
 
 def _check_frames(source: Source, config: Config, touched: bool, saved: Run | None) -> None:
@@ -75,6 +86,7 @@ def run(
     resume: Path | str | None = None,
     record: Path | str | None = None,
     view: Address | None = None,
+    tactile: Path | str | None = None,
     on_frame: Callable[[Slam], object] = lambda slam: None,
     stop: threading.Event | None = None,
 ) -> Run:
@@ -84,11 +96,13 @@ def run(
     map is saved before its error is raised.
     """
     frames = open_recording(source) if isinstance(source, Path | str) else source
-    known, out, contacts = frames if isinstance(frames, Source) else None, Path(out), deque(_contacts(touches))
+    known, out = frames if isinstance(frames, Source) else None, Path(out)
+    sensors = _tactile(tactile, config.real_time or bool(known and known.is_live)) if tactile else None
+    contacts = deque(_contacts(touches, sensors.recorded if sensors else ()))
     saved, stop = Run.load(Path(resume)) if resume else None, stop or threading.Event()
     if known is not None:
         config = known.with_detector(config).model_copy(update={"real_time": config.real_time or known.is_live})
-        _check_frames(known, config, bool(contacts), saved)
+        _check_frames(known, config, bool(contacts or sensors), saved)
     if config.models is not None:
         model_files(config.models)
     if record is not None:
@@ -111,8 +125,12 @@ def run(
             publisher.wait_until_ready()
             gc.freeze()  # a full collection over the libraries' objects would cost several frames
             stack.callback(gc.unfreeze)
+        if sensors:
+            stack.enter_context(closing(sensors)).start()
         start = time.perf_counter()
         for frame in frames:
+            for contact in sensors.fresh() if sensors else ():
+                slam.add_contact(contact)
             while contacts and contacts[0].time <= frame.time:
                 slam.add_contact(contacts.popleft())
             slam.process(frame)
@@ -121,15 +139,15 @@ def run(
                 publisher.offer(slam, frame.colour, monitor.rates)
             progress(monitor.summary, monitor.frames)
             on_frame(slam)
-            if stop.is_set():
+            if stop.is_set() or (sensors and sensors.error):
                 break
         slam.wait()
-        loop_seconds, failure = time.perf_counter() - start, feed and feed.error
+        loop_seconds, failure = time.perf_counter() - start, (feed and feed.error) or (sensors and sensors.error)
         if not slam.history.tracks:
             cause = "no frame was recognised in the saved map; look at what it shows" if saved else None
             raise failure or InputError(f"{origin}: {cause or 'no frame has usable depth; check the sensor'}")
         progress("Finishing the map", monitor.frames)
-        for contact in contacts:
+        for contact in [*contacts, *(sensors.fresh() if sensors else ())]:
             slam.add_contact(contact)
         done = Run(
             **vars(slam.finish()),

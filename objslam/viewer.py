@@ -12,10 +12,13 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 from objslam.errors import InputError
+from objslam.export.grasps import GRASP_COLOUR
 from objslam.export.pictures import sigma_colours, sigma_legend
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
+from objslam.geometry.meshing import Mesh
 from objslam.geometry.planes import frame_on
+from objslam.geometry.rasteriser import merge
 from objslam.model.map_object import MapObject
 
 PATH_POINTS = 2000
@@ -109,6 +112,15 @@ class Viewer:
         self.show_text("Objects", str(len(objects)))
         if objects and not self._aimed:
             self._aim(np.mean([item.T_world_object[:3, 3] for item in objects], axis=0), support_plane)
+
+    def show_grasps(self, glyphs: dict[int, Mesh]) -> None:
+        if "grasps" in self._handles:
+            self._handles.pop("grasps").remove()
+        if glyphs:
+            mesh = merge(list(glyphs.values()))[0]
+            self._handles["grasps"] = self._scene.add_mesh_simple(
+                "/grasps", *mesh, color=GRASP_COLOUR, flat_shading=True
+            )
 
     def close(self) -> None:
         with redirect_stdout(StringIO()):

@@ -10,8 +10,16 @@ from objslam.cli.mapping import map_with_progress, progress_bar
 from objslam.config import Config
 from objslam.evaluation.scan import score_scan
 from objslam.export.run_folder import check_folder
+from objslam.model.contact import Contact
+from objslam.pipeline import add_touches
+from objslam.simulation.finger import Finger, felt
+from objslam.simulation.gel import Gel
 from objslam.simulation.scene import SceneSpec
 from objslam.simulation.simulator import Simulator
+from objslam.touch.streams import contacts_of
+
+TOUCH_SCENE = SceneSpec(seed=4, objects=("mug", "toy", "tool"), frames=1, distance=0.5, miss_rate=0, pose_noise=0.0)
+PRESSES = 20
 
 
 def run_demo(out: Path, overwrite: bool) -> None:
@@ -34,3 +42,23 @@ def run_demo(out: Path, overwrite: bool) -> None:
     ate, rotation, _ = score.trajectory
     Console().print(table)
     print(f"Camera: {1000 * ate:.2f} mm, {np.degrees(rotation):.3f} degrees. Spurious objects: {score.spurious}.")
+
+
+def run_touch_demo(out: Path, overwrite: bool) -> None:
+    from objslam.training.tactile import calibrate_simulated  # only this demo needs torch here
+
+    check_folder(out, overwrite)
+    simulator, gel = Simulator(TOUCH_SCENE), Gel(seed=0)
+    print("Calibrating a simulated DIGIT on presses of a ball.")
+    sensor, frames, contacts = calibrate_simulated(gel), list(simulator), list[Contact]()
+    for index, item in enumerate(simulator.objects):
+        poses, images = felt(gel, item.mesh, Finger(simulator, index).behind(PRESSES))
+        contacts += contacts_of(sensor, images, poses, np.eye(4))
+    results = [map_with_progress(frames, out, Config(), (), overwrite), add_touches(out, contacts)]
+    scores = [score_scan(simulator, x.times, x.poses, [item.world_mesh for item in x.map.objects]) for x in results]
+    table = Table("object", "one view", f"and {PRESSES} presses behind it", title="Chamfer distance from the truth")
+    for index, item in enumerate(simulator.objects):
+        errors = [f"{1000 * x.shapes[index].chamfer:.2f} mm" if index in x.shapes else "missed" for x in scores]
+        table.add_row(item.category, *errors)
+    Console().print(table)
+    print("The report shows the touched surface in orange.")

@@ -21,3 +21,15 @@ def bop(
     from objslam.evaluation.bop import average_recalls
 
     typer.echo(json.dumps({name: round(x, 4) for name, x in average_recalls(dataset, results, split).items()}))
+
+
+@app.command()
+def run(
+    run: o.RunFolder,
+    truth: Annotated[Path, typer.Argument(help="A simulated scene or its truth/; or a true trajectory in TUM lines.")],
+    per_object: Annotated[bool, typer.Option("--per-object", help="List each object's errors too.")] = False,
+) -> None:
+    """Print a run's camera and shape errors as JSON."""
+    from objslam.evaluation.folders import as_json, score_folder
+
+    typer.echo(as_json(score_folder(run, truth), per_object))

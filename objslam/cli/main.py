@@ -7,15 +7,14 @@ from typing import Annotated
 
 import typer
 
-from objslam.cli import evaluate, train
+from objslam.cli import evaluate, touch, train
 from objslam.cli import options as o
 from objslam.errors import InputError
 
 app = typer.Typer(help="Object-level SLAM for a robot's wrist camera.", no_args_is_help=True, add_completion=False)
-touch = typer.Typer(help="Work with touch.", no_args_is_help=True)
 calibrate = typer.Typer(help="Calibrate a robot.", no_args_is_help=True)
 app.add_typer(calibrate, name="calibrate")
-app.add_typer(touch, name="touch")
+app.add_typer(touch.app, name="touch")
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app, name="eval")
 
@@ -28,7 +27,9 @@ def run(
     source: o.Source,
     out: o.Out,
     touches: Annotated[Path | None, typer.Option(help=o.TOUCH_HELP)] = None,
+    tactile: o.Tactile = None,
     resume: o.Resume = None,
+    shape_prior: o.ShapePrior = None,
     models: o.Models = None,
     mesh_unit: o.MeshUnit = None,
     config: o.ConfigFile = None,
@@ -63,14 +64,14 @@ def run(
         "detector_config": detector_config,
         "workspace": workspace,
     }
-    flags |= {"models": models, "mesh_unit": mesh_unit}
+    flags |= {"models": models, "mesh_unit": mesh_unit, "shape_prior": shape_prior}
     modes = {"objects_only": objects_only, "code_only": code_only}
     settings = o.settings(config, detector, gripper_mask=gripper_mask, **flags, **modes)
     settings = settings.overridden({"real_time": False})  # a live run's config.json replays without dropping frames
     robot = Robot(poses, pose_format, hand_eye, base_frame, tool_frame)
     frames = open_recording(source, robot, intrinsics, depth_unit, (colour_topic, depth_topic))
     map_with_progress(
-        frames, out, settings, touches or (), overwrite, resume, None, Address(host, port) if view else None
+        frames, out, settings, touches or (), overwrite, resume, None, Address(host, port) if view else None, tactile
     )
 
 
@@ -80,7 +81,9 @@ def live(
     serial: Annotated[str | None, typer.Option(help="The camera, if several are connected.")] = None,
     playback: Annotated[Path | None, typer.Option(help="A recording to play at its own pace, as the camera.")] = None,
     record: Annotated[Path | None, typer.Option(help="Save the input as a .db3 file, for `objslam run`.")] = None,
+    tactile: o.Tactile = None,
     resume: o.Resume = None,
+    shape_prior: o.ShapePrior = None,
     models: o.Models = None,
     mesh_unit: o.MeshUnit = None,
     config: o.ConfigFile = None,
@@ -105,20 +108,20 @@ def live(
         "detector_config": detector_config,
         "workspace": workspace,
     }
-    flags |= {"models": models, "mesh_unit": mesh_unit}
+    flags |= {"models": models, "mesh_unit": mesh_unit, "shape_prior": shape_prior}
     settings = o.settings(config, detector, gripper_mask=gripper_mask, real_time=True, **flags)
     robot = Robot(poses, pose_format, hand_eye)
     frames = open_recording(playback, robot) if playback else open_camera(serial, robot)
     from objslam.cli.mapping import map_with_progress  # a missing camera is reported before the slow imports
     from objslam.viewer import Address
 
-    map_with_progress(frames, out, settings, (), overwrite, resume, record, Address(host, port) if view else None)
+    map_with_progress(
+        frames, out, settings, (), overwrite, resume, record, Address(host, port) if view else None, tactile
+    )
 
 
 @app.command("view")
-def view_folder(
-    run: Annotated[Path, typer.Argument(help="A run folder.")], host: o.Host = LOCAL, port: o.Port = PORT
-) -> None:
+def view_folder(run: o.RunFolder, host: o.Host = LOCAL, port: o.Port = PORT) -> None:
     """Show a map in a browser."""
     from objslam.cli.view import view_run
     from objslam.viewer import Address
@@ -184,6 +187,88 @@ def pose(
 
 
 @app.command()
+def export(
+    run: o.RunFolder,
+    format: Annotated[o.ExportFormat, typer.Option(help="The tool to export to.")],
+    out: Annotated[Path, typer.Option(help="The folder to write into.")],
+    frame: Annotated[
+        str, typer.Option(help="world, support, camera, object:ID, or a file of T_frame_world.")
+    ] = "world",
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files of the same names.")] = False,
+) -> None:
+    """Write a map for a simulator or a planner, with its support and obstacles."""
+    from objslam.cli.mapping import progress_bar
+    from objslam.export.formats import export_map
+
+    with progress_bar() as bar:
+        task = bar.add_task("Loading the run", total=None)
+        path = export_map(
+            run,
+            format.value,
+            out,
+            frame,
+            overwrite,
+            lambda x, done, total: bar.update(task, description=x, completed=done, total=total),
+        )
+    typer.echo(f"Wrote {path}")
+
+
+@app.command()
+def grasps(
+    run: o.RunFolder,
+    gripper: Annotated[str | None, typer.Option(help="panda or robotiq-2f-85. Default: the run's setting.")] = None,
+    config: Annotated[Path | None, typer.Option(help="Settings whose `gripper` gives other sizes.")] = None,
+    count: Annotated[int, typer.Option(min=1, max=200, help="Grasps for each object.")] = 10,
+    out: Annotated[Path | None, typer.Option(help="Default: RUN/grasps.json, drawn in the report and viewer.")] = None,
+    overwrite: o.OverwriteFile = False,
+) -> None:
+    """Rank parallel-jaw grasps for each object of a map."""
+    if out:
+        o.check_new_file(out, overwrite)
+    from objslam.cli.grasps import plan_grasps
+
+    plan_grasps(run, o.settings(config, gripper=gripper).gripper if config or gripper else None, count, out)
+
+
+@app.command()
+def simulate(
+    out: Annotated[Path, typer.Option(help="The folder for input/ and truth/.")],
+    meshes: Annotated[
+        Path | None, typer.Argument(help="ShapeNetCore, ModelNet40 or a folder of meshes. Default: procedural shapes.")
+    ] = None,
+    objects: Annotated[int, typer.Option(min=1, max=200)] = 10,
+    category: o.Categories = None,
+    up: o.UpAxis = None,
+    frames: Annotated[int, typer.Option(min=1, max=100_000)] = 300,
+    sweep: Annotated[float, typer.Option(help="Degrees travelled around the table.")] = 240,
+    distance: Annotated[float, typer.Option(min=0.2, max=3, help="Metres from the table's middle.")] = 0.7,
+    width: Annotated[int, typer.Option(min=160, max=2560, help="Of the images.")] = 640,
+    give_poses: Annotated[bool, typer.Option("--give-poses", help="Write the robot's poses too.")] = False,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    renderer: Annotated[o.Renderer, typer.Option(help="auto: pyrender for meshes, if it runs.")] = o.Renderer.auto,
+    score: Annotated[bool, typer.Option("--score", help="Then map it into OUT/run, and print the errors.")] = False,
+    config: o.ConfigFile = None,
+) -> None:
+    """Render a tabletop scan with ground truth."""
+    from objslam.cli.simulate import chosen_categories, simulate_scan
+    from objslam.simulation.scene import SceneSpec
+
+    names, settings = chosen_categories(meshes, category), o.settings(config)
+    spec = SceneSpec(
+        seed=seed,
+        objects=tuple(names[index % len(names)] for index in range(objects)),
+        meshes=meshes,
+        up=up and up.value,
+        frames=frames,
+        sweep_degrees=sweep,
+        distance=distance,
+        width=width,
+        pose_noise=0.0 if give_poses else None,
+    )
+    simulate_scan(spec, renderer.value, out, settings if score else None)
+
+
+@app.command()
 def doctor() -> None:
     """Check the libraries, the weights, the GPU and the camera."""
     from objslam.cli.doctor import run_checks
@@ -217,28 +302,16 @@ def calibrate_hand_eye(
     calibrate(frames, robot, o.settings(config, gripper_mask=gripper_mask), out)
 
 
-@touch.command("add")
-def touch_add(
-    run: Annotated[Path, typer.Argument(help="A run folder.")],
-    touches: Annotated[Path, typer.Argument(help=o.TOUCH_HELP)],
-    out: Annotated[Path | None, typer.Option(help="Write a new run folder, and leave this one as it is.")] = None,
-    overwrite: o.Overwrite = False,
-) -> None:
-    """Fuse more presses into a saved map. The recording is not needed."""
-    from objslam.cli.mapping import describe
-    from objslam.pipeline import add_touches
-
-    describe(add_touches(run, touches, out, overwrite), out or run)
-
-
 @app.command()
 def demo(
-    out: Annotated[Path, typer.Option(help="The run folder to write.")] = DEMO_FOLDER, overwrite: o.Overwrite = False
+    out: Annotated[Path, typer.Option(help="The run folder to write.")] = DEMO_FOLDER,
+    touch: Annotated[bool, typer.Option("--touch", help="One view instead, corrected by a simulated DIGIT.")] = False,
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Simulate a scan of a table, map it, and print the errors against the truth."""
-    from objslam.cli.demo import run_demo
+    from objslam.cli.demo import run_demo, run_touch_demo
 
-    run_demo(out, overwrite or out == DEMO_FOLDER)
+    (run_touch_demo if touch else run_demo)(out, overwrite or out == DEMO_FOLDER)
 
 
 @app.callback()

@@ -43,6 +43,7 @@ def map_with_progress(
     resume: Path | None = None,
     record: Path | None = None,
     view: Address | None = None,
+    tactile: Path | None = None,
 ) -> Run:
     with progress_bar() as bar:
         task = bar.add_task("", total=frames.count if isinstance(frames, Source) else len(frames))
@@ -50,7 +51,9 @@ def map_with_progress(
         def progress(stage: str, done: int) -> None:
             bar.update(task, description=stage, completed=done)
 
-        result = run(frames, out, config, touches, overwrite, progress, resume=resume, record=record, view=view)
+        result = run(
+            frames, out, config, touches, overwrite, progress, resume=resume, record=record, view=view, tactile=tactile
+        )
     for problem in frames.skipped[:3] if isinstance(frames, Source) else []:
         typer.echo(f"Skipped {problem}", err=True)
     stats, cut_short = result.stats, result.interrupted and not config.real_time  # Ctrl-C is how a live run ends

@@ -36,15 +36,36 @@ class Unit(StrEnum):
     inch = "in"
 
 
+class ExportFormat(StrEnum):
+    mujoco = "mujoco"
+    urdf = "urdf"
+    moveit = "moveit"
+    glb = "glb"
+    graspnet = "graspnet"
+
+
+class Renderer(StrEnum):
+    auto = "auto"
+    pyrender = "pyrender"
+    builtin = "builtin"
+
+
+class Axis(StrEnum):
+    y = "y"
+    z = "z"
+
+
 def within(panel: str, text: str, *names: str, metavar: str | None = None) -> object:
     return Option(*names, help=text, rich_help_panel=panel, metavar=metavar)
 
 
+RunFolder = Annotated[Path, Argument(help="A run folder.")]
 Out = Annotated[Path, Option(help="The run folder to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the files that an earlier run wrote there.")]
 OverwriteFile = Annotated[bool, Option("--overwrite", help="Replace an existing file.")]
 ConfigFile = Annotated[Path | None, Option(help="Settings as JSON, like a run's config.json.")]
 Resume = Annotated[Path | None, Option(help="A run folder whose map to continue.")]
+Tactile = Annotated[Path | None, Option(help="A JSON list of tactile sensors, with their images and poses.")]
 TOUCH_HELP = "Contact points as CSV: time,x,y,z and perhaps nx,ny,nz,sigma,object_id."
 
 Source = Annotated[
@@ -56,6 +77,9 @@ Topic = Annotated[str | None, within("Source", "For a bag with several such topi
 
 Models = Annotated[Path | None, within("Meshes", "A folder of meshes, or an earlier run, to recognise objects by.")]
 MeshUnit = Annotated[Unit | None, within("Meshes", "Of the mesh files. Default: m, or mm in a BOP data set.")]
+ShapePrior = Annotated[Path | None, within("Meshes", "Weights from `objslam train shape-prior`.")]
+Categories = Annotated[list[str] | None, Option(help="One of the collection's to use; repeat it for several.")]
+UpAxis = Annotated[Axis | None, Option(help="Of the meshes. Default: y for ShapeNet and GLB, else z.")]
 Split = Annotated[str, within("Data set", "The folder of its scenes.")]
 
 DetectorName = Annotated[Detector | None, within("Detector", "Default: the source's masks, or else maskrcnn.")]

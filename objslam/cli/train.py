@@ -13,16 +13,24 @@ app = typer.Typer(help="Train the shipped weights.", no_args_is_help=True)
 @app.command("shape-prior")
 def shape_prior(
     out: Annotated[Path, typer.Option(help="The weights file to write.")] = Path("runs/shape_prior.safetensors"),
-    shapes: Annotated[int, typer.Option(min=32, help="Procedural shapes of each category.")] = 15_000,
+    meshes: Annotated[
+        Path | None, typer.Option(help="ShapeNetCore, ModelNet40 or CATEGORY/ folders of meshes.")
+    ] = None,
+    category: o.Categories = None,
+    up: o.UpAxis = None,
+    shapes: Annotated[int, typer.Option(min=32, help="Shapes drawn of each category.")] = 15_000,
     steps: Annotated[int, typer.Option(min=50)] = 20_000,
     hidden: Annotated[int, typer.Option(min=0, help="The decoder's width; 0 makes it linear.")] = 64,
     overwrite: o.OverwriteFile = False,
 ) -> None:
     """Train the 16-d shape prior. An interrupted training continues when it is started again."""
     o.check_new_file(out, overwrite)
+    from objslam.training.collection import collection_shapes
     from objslam.training.shape_prior import train_shape_prior
 
-    errors = train_shape_prior(out, shapes, steps, hidden)
+    errors = train_shape_prior(
+        out, shapes, steps, hidden, collection_shapes(meshes, category, up and up.value) if meshes else None
+    )
     typer.echo(f"Wrote {out}. Error on held-back shapes: " + ", ".join(f"{k} {v:.2f} mm" for k, v in errors.items()))
 
 

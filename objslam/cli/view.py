@@ -6,15 +6,19 @@ from pathlib import Path
 
 import typer
 
+from objslam.config import Gripper
 from objslam.errors import InputError
+from objslam.export.grasps import FILE, best_glyphs, read_grasps
 from objslam.export.pictures import overlay
 from objslam.export.saved_run import Run
+from objslam.grasping.planner import Grasps
 from objslam.viewer import Address, Viewer
 
 CHECK_EVERY = 1.0
 
 
-def _show(viewer: Viewer, run: Run) -> None:
+def _show(viewer: Viewer, run: Run, planned: list[Grasps], gripper: Gripper) -> None:
+    viewer.show_grasps(best_glyphs(planned, gripper))
     viewer.show_text("Source", run.source)
     viewer.show_text("Frames", f"{len(run.times)} tracked, {run.lost} lost")
     viewer.show_objects(run.map.objects, run.map.support_plane)
@@ -26,13 +30,15 @@ def _show(viewer: Viewer, run: Run) -> None:
 
 
 def view_run(folder: Path, address: Address) -> None:
-    run, path = Run.load(folder), folder / "map.json"
+    def changed() -> list[int]:
+        return [path.stat().st_mtime_ns for path in (folder / "map.json", folder / FILE) if path.exists()]
+
+    shown, run, planned = changed(), Run.load(folder), read_grasps(folder)
     with closing(Viewer(address)) as viewer, suppress(KeyboardInterrupt):
-        shown = path.stat().st_mtime_ns
-        _show(viewer, run)
+        _show(viewer, run, *planned)
         typer.echo(f"The viewer is at {viewer.url}; Ctrl-C ends it.")
         while True:
             time.sleep(CHECK_EVERY)
             with suppress(OSError, InputError):  # what is on show outlasts its folder
-                if shown != (shown := path.stat().st_mtime_ns):
-                    _show(viewer, Run.load(folder))
+                if shown != (shown := changed()):
+                    _show(viewer, Run.load(folder), *read_grasps(folder))

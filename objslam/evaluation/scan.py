@@ -26,7 +26,11 @@ class ScanScore:
 def score_scan(simulator: Simulator, times: Array, poses: Array, meshes: list[Mesh]) -> ScanScore:
     """The meshes are in the run's world frame."""
     trajectory = trajectory_error(times, poses, simulator.times, simulator.poses, simulator.spec.pose_noise is not None)
+    return score_meshes(trajectory, meshes, [each.mesh for each in simulator.objects])
+
+
+def score_meshes(trajectory: TrajectoryError, meshes: list[Mesh], truths: list[Mesh]) -> ScanScore:
     meshes = [Mesh(apply(trajectory.T_truth_run, mesh.vertices), mesh.faces) for mesh in meshes]
-    matches = match(meshes, [each.mesh for each in simulator.objects])
-    shapes = {true: shape_error(meshes[found], simulator.objects[true].mesh) for true, found in matches.items()}
+    matches = match(meshes, truths)
+    shapes = {true: shape_error(meshes[found], truths[true]) for true, found in matches.items()}
     return ScanScore(trajectory, matches, shapes, len(meshes) - len(matches))

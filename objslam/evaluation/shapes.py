@@ -9,9 +9,11 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from objslam.geometry.arrays import Array
-from objslam.geometry.meshing import Mesh
+from objslam.geometry.exterior import exterior, voxel_size
+from objslam.geometry.meshing import Mesh, largest_piece
+from objslam.geometry.painted import Painted
 
-SAMPLES, CANDIDATE_FACES = 5000, 8
+SAMPLES, CANDIDATE_FACES, MAX_EDGE = 5000, 8, 0.006
 COMPLETE_WITHIN, MATCH_WITHIN = 0.01, 0.05
 
 
@@ -45,8 +47,18 @@ def surface_samples(mesh: Mesh, count: int = SAMPLES) -> Array:
     return np.array(trimesh.sample.sample_surface(trimesh.Trimesh(*mesh, process=False), count, seed=0)[0])
 
 
+def _visible(points: Array, mesh: Mesh) -> Array:
+    """From somewhere outside: a CAD file's inner faces do not count."""
+    if trimesh.Trimesh(*mesh, process=False).is_watertight and len(largest_piece(mesh).faces) == len(mesh.faces):
+        return points
+    outside = exterior(Painted(mesh, np.zeros_like(mesh.vertices)))[0].points
+    return points[KDTree(outside).query(points)[0] < voxel_size(mesh.vertices)]
+
+
 def shape_error(mesh: Mesh, truth: Mesh) -> ShapeError:
-    outward, inward = distance_to_mesh(surface_samples(mesh), truth), distance_to_mesh(surface_samples(truth), mesh)
+    even = Mesh(*trimesh.remesh.subdivide_to_size(*truth, max_edge=MAX_EDGE, max_iter=12))
+    outward = distance_to_mesh(surface_samples(mesh), even)
+    inward = distance_to_mesh(_visible(surface_samples(truth), truth), mesh)
     return ShapeError(outward.mean(), inward.mean(), (inward < COMPLETE_WITHIN).mean(), is_whole(mesh))
 
 

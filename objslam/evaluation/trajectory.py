@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from objslam.geometry.arrays import Array
-from objslam.geometry.transforms import apply, rigid
+from objslam.geometry.transforms import apply, rigid_fit
 
 MAX_TIME_GAP = 0.015
 
@@ -17,12 +17,6 @@ class TrajectoryError(NamedTuple):
     T_truth_run: Array  # for comparing the maps
 
 
-def _rigid_fit(source: Array, target: Array) -> Array:
-    U, _, Vt = np.linalg.svd((target - target.mean(axis=0)).T @ (source - source.mean(axis=0)))
-    R = U @ np.diag([1, 1, np.linalg.det(U @ Vt)]) @ Vt
-    return rigid(R, target.mean(axis=0) - R @ source.mean(axis=0))
-
-
 def trajectory_error(times: Array, poses: Array, true_times: Array, truth: Array, same_frame: bool) -> TrajectoryError:
     """Unless the run is in the truth's frame already, it is first aligned to it by one rigid transform."""
     nearest = np.abs(times[:, None] - true_times).argmin(axis=1)
@@ -30,10 +24,10 @@ def trajectory_error(times: Array, poses: Array, true_times: Array, truth: Array
     poses, truth = poses[paired], truth[nearest[paired]]
     T_positions = T_scene = np.eye(4)
     if not same_frame:
-        T_positions = _rigid_fit(poses[:, :3, 3], truth[:, :3, 3])
+        T_positions = rigid_fit(poses[:, :3, 3], truth[:, :3, 3])
         # Positions alone leave a short arc free to roll, so the scene is aligned by what the cameras look at too.
         frustum = np.array([[0, 0, 0], [0.15, 0.15, 0.6], [-0.15, 0.15, 0.6], [0, -0.2, 0.6]])
-        T_scene = _rigid_fit(*(np.vstack([apply(T, frustum) for T in path]) for path in (poses, truth)))
+        T_scene = rigid_fit(*(np.vstack([apply(T, frustum) for T in path]) for path in (poses, truth)))
     offsets = apply(T_positions, poses[:, :3, 3]) - truth[:, :3, 3]
     turns = Rotation.from_matrix((T_scene @ poses)[:, :3, :3] @ truth[:, :3, :3].mT).magnitude()
     return TrajectoryError(float(np.sqrt((offsets**2).sum(axis=1).mean())), float(np.sqrt((turns**2).mean())), T_scene)

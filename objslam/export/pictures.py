@@ -1,6 +1,7 @@
 """Pictures of a map."""
 
 import colorsys
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -91,3 +92,16 @@ def pose_overlay(frame: Frame, mesh: Mesh, T_camera_mesh: Array) -> Array:
     for tip, colour in zip(tips, 255 * np.eye(3), strict=True):
         cv2.line(picture, origin, tip, colour.tolist(), 2, cv2.LINE_AA)
     return picture
+
+
+def press_sheet(presses: Sequence[tuple[Array, tuple[float, float, float], Array, float]]) -> Array:
+    """For each image, circle, depth and departure: the image with its circle, over the depth."""
+    columns = []
+    for image, (x, y, radius), depth, departure in presses:
+        marked = cv2.circle(image.copy(), (round(x), round(y)), round(radius), (255, 255, 255), 1, cv2.LINE_AA)
+        shades = cv2.applyColorMap((255 * depth / max(depth.max(), 1e-9)).astype(np.uint8), cv2.COLORMAP_VIRIDIS)
+        text = f"{1000 * depth.max():.2f} mm deep, {1e6 * departure:.0f} um off"
+        columns.append(
+            np.vstack([marked, cv2.putText(shades[..., ::-1].copy(), text, (4, 16), 0, 0.45, (255,) * 3, 1)])
+        )
+    return np.hstack(columns)

@@ -1,17 +1,22 @@
 """report.html: one file that shows a run."""
 
 import base64
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 
 import cv2
 import numpy as np
 
+from objslam.config import GRIPPERS, Gripper
+from objslam.export.grasps import GRASP_COLOUR, best_glyphs
 from objslam.export.pictures import TILE, close_up, colour_of, legend, orbit, shade, sigma_colours, sigma_legend
 from objslam.geometry.arrays import Array
+from objslam.geometry.meshing import Mesh
 from objslam.geometry.planes import frame_on
 from objslam.geometry.rasteriser import merge
 from objslam.geometry.transforms import apply, invert
+from objslam.grasping.planner import Grasp, Grasps
 from objslam.history import Result
 from objslam.model.map_object import MapObject
 from objslam.model.object_map import ObjectMap
@@ -32,11 +37,21 @@ def _image(image: Array, description: str) -> str:
     return f'<img alt="{description}" src="data:image/jpeg;base64,{data}">'
 
 
-def _overview(level_map: ObjectMap, eye: Array) -> str:
+def _grasps(planned: Sequence[Grasps]) -> str:
+    def summary(grasps: list[Grasp]) -> str:
+        _, width, _, score, measured = grasps[0]
+        return f"{len(grasps)}; the best scores {score:.2f}, is {1000 * width:.0f} mm wide and {measured:.0%} measured"
+
+    rows = "".join(f"<tr><th>{number}<td>{summary(x) if x else escape(f'None: {why}')}" for number, x, why in planned)
+    return f"<h2>Grasps</h2><p>The best of each object is drawn in green above.</p><table>{rows}</table>" * bool(rows)
+
+
+def _overview(level_map: ObjectMap, eye: Array, glyphs: list[Mesh]) -> str:
     if not level_map.objects:
         return "<p>No objects were found.</p>"
-    mesh, _ = merge([item.world_mesh for item in level_map.objects])
-    colours = np.vstack([np.tile(colour_of(item.id), (len(item.mesh.vertices), 1)) for item in level_map.objects])
+    parts = [(item.world_mesh, colour_of(item.id)) for item in level_map.objects] + [(x, GRASP_COLOUR) for x in glyphs]
+    mesh, _ = merge([part for part, _ in parts])
+    colours = np.vstack([np.tile(colour, (len(part.vertices), 1)) for part, colour in parts])
     x, y, _ = eye - mesh.vertices.mean(axis=0)
     return _image(shade(mesh, colours, *orbit(mesh, np.arctan2(y, x), 0.7, 640, PLAN)), "the map")
 
@@ -89,12 +104,15 @@ def _object_row(item: MapObject, level_item: MapObject, result: Result, T_level_
     return f"<tr><td>{'<br>'.join(facts)}</td>{''.join(f'<td>{picture}</td>' for picture in pictures)}</tr>"
 
 
-def report(result: Result, stats: dict[str, Any]) -> str:
+def report(
+    result: Result, stats: dict[str, Any], planned: Sequence[Grasps] = (), gripper: Gripper = GRIPPERS["panda"]
+) -> str:
     title, plane = stats["source"], result.map.support_plane
     T_level_world = np.eye(4) if plane is None else invert(frame_on(plane, np.zeros(3)))
     level_map, path = result.map.moved(T_level_world), apply(T_level_world, result.poses[:, :3, 3])
     pairs = zip(result.map.objects, level_map.objects, strict=True)
     rows = "".join(on_both_cores(lambda pair: _object_row(pair[0], pair[1], result, T_level_world), pairs))
+    glyphs = [Mesh(apply(T_level_world, x.vertices), x.faces) for x in best_glyphs(planned, gripper).values()]
     shown = {
         name: round(value, 3) if isinstance(value, float) else value
         for name, value in stats.items()
@@ -104,10 +122,11 @@ def report(result: Result, stats: dict[str, Any]) -> str:
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>objslam: {escape(title)}</title><style>{STYLE}</style>
 <h1>{escape(title)}</h1>
-<h2>Map and trajectory</h2><div class="side"><div>{_overview(level_map, path[0])}</div>{_plan(level_map, path)}</div>
+<h2>Map and trajectory</h2><div class="side"><div>{_overview(level_map, path[0], glyphs)}</div>
+{_plan(level_map, path)}</div>
 <h2>Objects</h2><table><tr><th></th><th>Seen</th><th>Mapped</th>
 <th>From behind{legend(ORIGIN_COLOURS, [origin.name.lower() for origin in Origin])}</th>
 <th>Standard deviation{sigma_legend()}</th></tr>
-{rows}</table>
+{rows}</table>{_grasps(planned)}
 <h2>Frames and timings</h2><table>{figures}</table></html>
 """

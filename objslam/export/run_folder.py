@@ -16,7 +16,7 @@ MANIFEST, MAP, CHECKPOINTS = "written.txt", "map.json", ".checkpoints"
 IN_PLAIN_SIGHT = {MAP, "trajectory.txt", "stats.json", "config.json"}  # of a checkpoint
 READERS_GRACE = 1.0  # seconds
 _RUN_FILE = re.compile(
-    r"(written|trajectory)\.txt|report\.html|touches\.csv|(map|stats|config)\.json|objects/\d+\.(ply|safetensors)"
+    r"(written|trajectory)\.txt|report\.html|touches\.csv|(map|stats|config|grasps)\.json|objects/\d+\.(ply|safetensors)"
     r"|keyframes/((rgb|depth|masks)/\d{6}\.(png|json)|(cam_K|poses|timestamps)\.txt)"
 )
 
@@ -112,6 +112,20 @@ def replacing_run(folder: Path, final: bool) -> Iterator[Path]:
             shutil.rmtree(scratch, ignore_errors=True)
             with suppress(OSError):
                 root.rmdir()
+
+
+def add_to_run(folder: Path, texts: dict[str, str]) -> None:
+    """Files that describe the present map, and go when it is replaced."""
+    known = _earlier_files(folder)
+    if foreign := [name for name in texts if (folder / name).exists() and name not in known]:
+        raise InputError(f"{folder / foreign[0]}: no earlier run wrote it; move it")
+    try:
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+            for name, text in ({MANIFEST: "\n".join(sorted(known | set(texts))) + "\n"} | texts).items():
+                Path(scratch, name).write_text(text, encoding="utf-8", errors="replace")
+                Path(scratch, name).replace(folder / name)
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}; write the grasps elsewhere with --out") from error
 
 
 def _pointing_into(checkpoint: Path) -> str:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from objslam.config import Config
+from objslam.config import Config, Gripper
 from objslam.errors import InputError
 from objslam.export.report import report
 from objslam.export.run_folder import link, replacing_run
+from objslam.grasping.planner import Grasps, plan_on_map
 from objslam.history import Result
 from objslam.model.frame import Frame
 from objslam.model.object_map import ObjectMap, inside, read_consistently
@@ -49,6 +50,11 @@ class Run(Result):
             **{name: getattr(self, name) for name in KEPT},
             **{f"{stage}_seconds": self.seconds[stage] for stage in STAGES},
         }
+
+    def grasps(self, gripper: Gripper | str | None = None, count: int = 10) -> list[Grasps]:
+        """For each object, up to `count` grasps, best first. The gripper may be a preset's name."""
+        config = self.config.overridden({"gripper": gripper} if gripper else {})
+        return plan_on_map(self.map, self.keyframes, config, count)
 
     def save(self, out: Path) -> None:
         with replacing_run(out, final=True) as folder:

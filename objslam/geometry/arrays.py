@@ -1,7 +1,6 @@
 """The array type and the compiler settings that all kernels share."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -10,12 +9,10 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy.typing as npt
 
+from objslam.cache import cache_root
+
 Array = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def cache_root() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "objslam")
 
 
 @cache

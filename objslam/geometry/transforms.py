@@ -86,6 +86,13 @@ def orthonormalised(T: Array) -> Array:
     return rigid(1.5 * R - 0.5 * R @ R.T @ R, T[:3, 3])
 
 
+def rigid_fit(source: Array, target: Array) -> Array:
+    """The motion that carries points nearest to their targets."""
+    U, _, Vt = np.linalg.svd((target - target.mean(axis=0)).T @ (source - source.mean(axis=0)))
+    R = U @ np.diag([1, 1, np.linalg.det(U @ Vt)]) @ Vt
+    return rigid(R, target.mean(axis=0) - R @ source.mean(axis=0))
+
+
 def turn(T: Array) -> float:
     """The angle of a transform's rotation."""
     return float(np.arccos(min(1.0, max(-1.0, (T[0, 0] + T[1, 1] + T[2, 2] - 1) / 2))))

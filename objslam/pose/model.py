@@ -1,20 +1,17 @@
 """Onboarding: all that the search needs of a mesh, computed once and cached."""
 
 import hashlib
-import tempfile
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
 from scipy.spatial.distance import pdist
 
+from objslam.cache import cached
 from objslam.config import UNITS
 from objslam.errors import InputError
-from objslam.geometry.arrays import Array, cache_root
+from objslam.geometry.arrays import Array
 from objslam.geometry.exterior import directions, distance_field, exterior, voxel_size
 from objslam.geometry.field import Field, grid_field
 from objslam.geometry.painted import Painted
@@ -106,20 +103,15 @@ def load_model(path: Path | str, unit: float = 1.0) -> Model:
     path = Path(path)
     painted = read_mesh(path, unit)
     digest = hashlib.sha256(b"".join([CACHE_VERSION, *(each.tobytes() for each in (*painted.mesh, painted.colours))]))
-    cached = cache_root() / "models" / f"{digest.hexdigest()[:24]}.safetensors"
-    with suppress(OSError, SafetensorError):
-        arrays = load_file(cached)
-        templates, diameter = View(*(arrays.pop(name) for name in View._fields)), arrays.pop("diameter").item()
-        return Model(path.stem, unit, diameter=diameter, templates=templates, **arrays)
-    model = onboard(painted, path.stem, unit)
-    arrays = {name: x for name, x in vars(model).items() if isinstance(x, np.ndarray) or name == "diameter"}
-    with suppress(OSError):  # a cache that cannot be written only costs time
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cached.parent) as scratch:
-            arrays |= model.templates._asdict()
-            save_file({name: np.ascontiguousarray(x) for name, x in arrays.items()}, Path(scratch, "partial"))
-            Path(scratch, "partial").replace(cached)
-    return model
+
+    def compute() -> dict[str, Array]:
+        model = onboard(painted, path.stem, unit)
+        arrays = {name: x for name, x in vars(model).items() if isinstance(x, np.ndarray)}
+        return arrays | model.templates._asdict() | {"diameter": np.array([model.diameter])}
+
+    arrays = cached("models", digest.hexdigest(), compute)
+    templates, diameter = View(*(arrays.pop(name) for name in View._fields)), arrays.pop("diameter").item()
+    return Model(path.stem, unit, diameter=diameter, templates=templates, **arrays)
 
 
 def model_files(folder: Path) -> list[Path]:

@@ -40,7 +40,8 @@ def _weigh(matches: Matches, poses: Array) -> tuple[Array, Array, Array]:
                     closeness -= (moved[k] - targets[i, j, k]) ** 2 / (2 * POINT_SIGMA**2)
                     closeness += NORMAL_SHARPNESS * moved[3 + k] * targets[i, j, 3 + k]
                 if closeness > -8:
-                    total += (weight := chances[i, j] * np.exp(closeness))
+                    weight = chances[i, j] * np.exp(closeness)
+                    total += weight
                     for k in range(6):
                         expected[n, i, k] += weight * targets[i, j, k]
             likelihood[n] += np.log(total + STRAY)

@@ -49,7 +49,7 @@ def _bezier(*controls: tuple[float, float]) -> Array:
     return np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3]) @ np.array(controls)
 
 
-def _evenly(curve: Array, segments: int) -> Array:
+def evenly(curve: Array, segments: int) -> Array:
     length = np.r_[0, np.cumsum(np.linalg.norm(np.diff(curve, axis=0), axis=1) + 1e-12)]
     return np.column_stack([np.interp(np.linspace(0, length[-1], segments + 1), length, c) for c in curve.T])
 
@@ -75,7 +75,7 @@ def _vessel(rng: Generator, wall: Array, half: float, detail: int, **section: fl
     """Put a base, a foot and a thickness to a wall that starts at z = 0."""
     floor = min(half * _between(rng, 0.9, 1.8), 7 * MM)
     foot, foot_half = _sometimes(rng, 0.65, 1 * MM, 7 * MM), min(floor, rng.uniform(1.5 * MM, 4 * MM))
-    wall = _evenly(wall, (PROFILE_NODES - 1 - WALL_START) * detail) + np.array([0, foot + floor])
+    wall = evenly(wall, (PROFILE_NODES - 1 - WALL_START) * detail) + np.array([0, foot + floor])
     along = np.linspace(0, 1, len(wall))
     wall[:, 0] += _ribs(rng, wall[:, 1], detail) * along
     thickness = half * (1 + rng.uniform(-0.35, 0.1) * along) + (floor - half) * np.exp(-along / 0.2)
@@ -102,7 +102,7 @@ def _handle(rng: Generator, body: Shape, detail: int) -> Array:
     z = np.minimum(top - span * down, height)
     roots = np.interp(z[[0, -1]], wall[5], wall[0]) + HANDLE_SINK * radius
     lean = np.clip(down, 0, 1)
-    x, z = _evenly(
+    x, z = evenly(
         np.column_stack([roots[0] * (1 - lean) + roots[1] * lean + reach * out, z]), (HANDLE_NODES - 1) * detail
     ).T
     return np.stack([x, z, np.full_like(x, radius), np.full_like(x, rng.uniform(0.3 * MM, 5.5 * MM))])
@@ -137,7 +137,7 @@ def bowl(rng: Generator, detail: int = 1) -> Shape:
 
 
 def _outline(strokes: list[tuple[Array, int]], detail: int) -> tuple[Array, Array]:
-    pieces = [_evenly(np.asarray(curve), segments * detail) for curve, segments in strokes]
+    pieces = [evenly(np.asarray(curve), segments * detail) for curve, segments in strokes]
     radius, z = np.vstack([pieces[0][:1], *(piece[1:] for piece in pieces)]).T
     return radius, z + MIN_HALF_THICKNESS
 

@@ -5,10 +5,13 @@ import trimesh
 from scipy.spatial import KDTree
 
 from objslam.geometry.arrays import Array
-from objslam.geometry.transforms import apply, invert
+from objslam.geometry.meshing import Mesh
+from objslam.geometry.transforms import apply, invert, rigid
 from objslam.model.contact import DEFAULT_SIGMA, Contact
+from objslam.simulation.gel import Gel
 from objslam.simulation.scene import SEED_FAMILY
 from objslam.simulation.simulator import Simulator
+from objslam.sources.poses import PoseLog
 
 SAMPLES = 60_000
 PAD_RADIUS, GEL_DEPTH, TIP_RADIUS = 0.007, 0.001, 0.003
@@ -64,3 +67,17 @@ class Finger:
         points = self._points[near[:40]] + self._rng.normal(0, DEFAULT_SIGMA, 3)
         self._time += 1
         return Contact(float(self._time), points, np.tile(normal, (len(points), 1)))
+
+
+def felt(gel: Gel, mesh: Mesh, presses: list[Contact]) -> tuple[PoseLog, list[tuple[float, Array]]]:
+    """The same presses made with a tactile sensor: its poses, with the presses' errors, and its images."""
+    points, poses, frames = np.array(trimesh.sample.sample_surface(trimesh.Trimesh(*mesh), SAMPLES, seed=0)[0]), [], []
+    rng, tree = np.random.default_rng(SEED_FAMILY), KDTree(points)
+    for press in presses:
+        assert press.normals is not None
+        T = gel.aim(
+            mesh, points[tree.query(press.points.mean(axis=0))[1]], press.normals[0], rng.uniform(0.4, 0.9) * GEL_DEPTH
+        )
+        frames.append((press.time, gel.press(mesh, T)))
+        poses.append(rigid(None, rng.normal(0, DEFAULT_SIGMA, 3)) @ T)
+    return PoseLog("the simulated finger", np.array([press.time for press in presses]), poses), frames

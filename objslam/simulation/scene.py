@@ -1,18 +1,23 @@
 """A table with objects that the prior was not trained on, and a camera's path around it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import cycle
+from pathlib import Path
 
 import numpy as np
+import trimesh
 from numpy.random import Generator
 from pydantic import BaseModel, ConfigDict
 
 from objslam.geometry.arrays import Array
 from objslam.geometry.meshing import Mesh
-from objslam.geometry.transforms import about_z, apply, exp, look_at
+from objslam.geometry.transforms import about_z, apply, exp, look_at, rigid
 from objslam.simulation.things import grounded, make_thing
+from objslam.sources.collections import list_collection
+from objslam.sources.meshes import painted_of
 
 FRAME_RATE = 30
-GAP = 0.015
 DETAIL, CELLS = 4, 90_000
 TIPS = {"lying": np.pi / 2, "inverted": np.pi}
 SEED_FAMILY = 7919  # keeps these shapes apart from those of training, which seeds with plain integers
@@ -26,6 +31,9 @@ class SceneSpec(BaseModel):
     seed: int = 0
     # Kinds of `make_thing`, each perhaps after "lying", "inverted", "stacked" (on the one before) or "dark" (no depth).
     objects: tuple[str, ...] = ("mug", "bowl", "bottle", "can", "mug", "box")
+    meshes: Path | None = None  # a collection, whose categories the objects then name
+    up: str | None = None
+    gap: float = 0.015
     frames: int = 150
     sweep_degrees: float = 180
     roll_degrees: float = 5.73
@@ -42,9 +50,12 @@ class TrueObject:
     mesh: Mesh  # in the world's frame
     colours: Array
     dark: bool
+    source: str = "procedural"
+    parts: tuple[trimesh.Trimesh, ...] = ()  # with their materials
 
     def moved(self, motion: Array) -> "TrueObject":
-        return replace(self, mesh=Mesh(apply(motion, self.mesh.vertices), self.mesh.faces))
+        parts = tuple(part.copy().apply_transform(motion) for part in self.parts)
+        return replace(self, mesh=Mesh(apply(motion, self.mesh.vertices), self.mesh.faces), parts=parts)
 
 
 def _paint(rng: Generator, vertices: Array) -> Array:
@@ -54,24 +65,44 @@ def _paint(rng: Generator, vertices: Array) -> Array:
     return np.where((pattern > rng.choice([0.8, 9]))[:, None], ink, glaze)
 
 
+def _from_collection(spec: SceneSpec, rng: Generator) -> Iterator[tuple[list[str], TrueObject]]:
+    """No mesh comes twice while its category has others."""
+    assert spec.meshes is not None
+    pools = {
+        name: cycle([x[i] for i in rng.permutation(len(x))])
+        for name, x in list_collection(spec.meshes, spec.up).items()
+    }
+    for name in spec.objects:
+        parts = (entry := next(pools[name])).parts()
+        yield [], TrueObject(name, *painted_of(parts), False, str(entry.path.relative_to(spec.meshes)), tuple(parts))
+
+
+def _procedural(spec: SceneSpec, rng: Generator) -> Iterator[tuple[list[str], TrueObject]]:
+    for *manner, kind in map(str.split, spec.objects):
+        yield manner, TrueObject(*make_thing(rng, kind, CELLS, DETAIL), np.empty(0), "dark" in manner)
+
+
 def place_objects(spec: SceneSpec) -> list[TrueObject]:
     rng, placed = np.random.default_rng([SEED_FAMILY, spec.seed]), list[TrueObject]()
     circles = np.empty((0, 3))
-    for *manner, kind in map(str.split, spec.objects):
-        category, mesh = make_thing(rng, kind, CELLS, DETAIL)
+    for manner, item in (_from_collection if spec.meshes else _procedural)(spec, rng):
         tip = np.array([sum(TIPS.get(word, 0.0) for word in manner), 0, 0, 0, 0, 0], float)
-        vertices = grounded(apply(about_z(rng.uniform(0, 2 * np.pi)) @ exp(tip), mesh.vertices))
+        item = item.moved(about_z(rng.uniform(0, 2 * np.pi)) @ exp(tip))
+        vertices = grounded(item.mesh.vertices)
         if "stacked" in manner:
             spot = np.append(circles[-1, :2], placed[-1].mesh.vertices[:, 2].max())
         else:
             # Of many random spots, the free one nearest the middle.
             radius, spots = np.linalg.norm(vertices[:, :2], axis=1).max(), rng.normal(0, 0.1, (300, 2))
             spots *= np.sqrt(len(spec.objects))
-            free = (np.linalg.norm(spots[:, None] - circles[:, :2], axis=2) > circles[:, 2] + radius + GAP).all(axis=1)
+            free = (np.linalg.norm(spots[:, None] - circles[:, :2], axis=2) > circles[:, 2] + radius + spec.gap).all(
+                axis=1
+            )
             spot = np.append(spots[free][np.linalg.norm(spots[free], axis=1).argmin()], 0)
             circles = np.vstack([circles, [*spot[:2], radius]])
-        colours = _paint(rng, vertices) * (0.12 if "dark" in manner else 1)
-        placed.append(TrueObject(category, Mesh(vertices + spot, mesh.faces), colours, "dark" in manner))
+        if not item.parts:
+            item = replace(item, colours=_paint(rng, vertices) * (0.12 if item.dark else 1))
+        placed.append(item.moved(rigid(None, vertices[0] + spot - item.mesh.vertices[0])))
     return placed
 
 

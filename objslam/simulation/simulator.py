@@ -5,14 +5,16 @@ from copy import copy
 
 import cv2
 import numpy as np
+import trimesh
 
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
-from objslam.geometry.meshing import Mesh, vertex_normals
+from objslam.geometry.meshing import Mesh, face_normals, unit, vertex_normals
 from objslam.geometry.rasteriser import merge, rasterise
 from objslam.geometry.transforms import exp, invert
 from objslam.model.frame import Frame
 from objslam.simulation import sensor
+from objslam.simulation.opengl import OpenGlScene
 from objslam.simulation.scene import FRAME_RATE, SEED_FAMILY, SceneSpec, TrueObject, camera_path, place_objects
 
 TABLE_SIZE, TEXELS = 2.4, 1200
@@ -34,6 +36,7 @@ class Simulator:
         width, height = spec.width, spec.width * 3 // 4
         self.camera = Camera(0.95 * width, 0.95 * width, 0.497 * width, 0.504 * height, width, height)
         self._stage(self.objects)
+        self._opengl: OpenGlScene | None = None
         rays = self.camera.points(np.ones((height, width), np.float32))
         self._rays = rays / np.linalg.norm(rays, axis=2, keepdims=True)
         rng = np.random.default_rng([SEED_FAMILY, spec.seed, 2])
@@ -44,8 +47,18 @@ class Simulator:
         self._mesh, owner = merge([_table(), *(each.mesh for each in objects)])
         self.objects, self._instance = objects, np.append(owner, 0).astype(np.uint8)  # the last entry serves face -1
         colours = np.vstack([np.zeros((4, 3)), *(each.colours for each in objects)])
+        self._normals = unit(face_normals(self._mesh)).astype(np.float32) if self.spec.meshes else None
         attributes = [colours, vertex_normals(self._mesh), (self._mesh.vertices[:, :2] / TABLE_SIZE + 0.5) * TEXELS]
         self._attributes = np.hstack(attributes).astype(np.float32)
+
+    def use_opengl(self) -> None:
+        """From now on pyrender draws colour and depth."""
+        parts = [
+            part
+            for each in self.objects
+            for part in each.parts or [trimesh.Trimesh(*each.mesh, vertex_colors=each.colours.astype(np.uint8))]
+        ]
+        self._opengl = OpenGlScene(parts, self._wood, TABLE_SIZE, LIGHT, self.camera)
 
     def with_objects(self, objects: list[TrueObject]) -> "Simulator":
         """The same table and camera after a change."""
@@ -69,15 +82,21 @@ class Simulator:
         raster = rasterise(self._mesh, invert(T), self.camera)
         instances, surface = self._instance[raster.face], raster.interpolate(self._mesh, self._attributes)
         normals = np.ascontiguousarray(surface[..., 3:6])
-        wood = cv2.remap(self._wood, np.ascontiguousarray(surface[..., 6:]), None, cv2.INTER_LINEAR)
-        albedo = np.where(instances[..., None] > 0, surface[..., :3], wood)
-        radiance = albedo * (0.62 + 0.42 * normals @ LIGHT)[..., None] * (raster.face >= 0)[..., None]
+        if self._normals is not None:  # a collection's may point any way
+            normals = self._normals[raster.face]
+            normals *= -np.sign(np.einsum("vuk,vuk->vu", normals @ T[:3, :3].astype(np.float32), self._rays))[..., None]
+        if self._opengl:
+            radiance, depth = self._opengl.draw(T)
+        else:
+            wood = cv2.remap(self._wood, np.ascontiguousarray(surface[..., 6:]), None, cv2.INTER_LINEAR)
+            albedo = np.where(instances[..., None] > 0, surface[..., :3], wood)
+            radiance, depth = albedo * ((0.62 + 0.42 * normals @ LIGHT) * (raster.face >= 0))[..., None], raster.depth
         incidence = np.abs(np.einsum("vuk,vuk->vu", normals @ T[:3, :3].astype(np.float32), self._rays))
         incidence[np.array([False, *(each.dark for each in self.objects)])[instances]] = -1
         return Frame(
             float(self.times[index]),
             sensor.photograph(rng, radiance),
-            sensor.stereo_depth(rng, raster.depth, incidence, self.camera),
+            sensor.stereo_depth(rng, depth, incidence, self.camera),
             self.camera,
             sensor.detector_masks(rng, instances, [each.category for each in self.objects], spec.miss_rate),
             None if spec.pose_noise is None else T @ _slip(rng, spec.pose_noise),

@@ -30,6 +30,11 @@ def open_recording(
     return _with_poses(open_images(Path(path), intrinsics, depth_unit, topics), poses)
 
 
+def is_recording(path: Path) -> bool:
+    marks = ("depth", "rgb.txt", "scene_camera.json", "metadata.yaml")
+    return path.suffix.lower() in BAG_SUFFIXES or any((path / mark).exists() for mark in marks)
+
+
 def open_folder(path: Path | str, depth_unit: float | None = None) -> Recording:
     """A recording whose frames can be read in any order."""
     recording = _listed(Path(path), None, depth_unit)

@@ -15,26 +15,36 @@ from objslam.sources.tables import read_timestamps
 
 FRAME_RATE = 30
 DEPTH_UNIT = 0.001
-
-
-def _images(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for path in sorted(folder.glob("[!.]*")):
-        if path.suffix.lower() in suffixes and found.setdefault(path.stem, path) != path:
-            raise InputError(f"{path}: {found[path.stem].name} is the same frame; keep one of them")
-    return found
+COLOUR_SUFFIXES, DEPTH_SUFFIXES = (".png", ".jpg", ".jpeg"), (".png", ".tif", ".tiff", ".npy")
 
 
 def _natural_order(name: str) -> list[str | float]:
     return [float(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+(?:\.\d+)?)", name))]
 
 
+def images_in(folder: Path, suffixes: tuple[str, ...], role: str = "") -> dict[str, Path]:
+    """By their frames' names, in natural order. A name may carry its role, like frame-000010.color.png."""
+    found: dict[str, Path] = {}
+    for path in sorted(folder.glob("[!.]*")):
+        name = re.sub(f"(?i)[._-]({role})$|^({role})[._-]?(?=\\d)", "", path.stem) if role else path.stem
+        if path.suffix.lower() in suffixes and found.setdefault(name, path) != path:
+            raise InputError(f"{path}: {found[name].name} is the same frame; keep one of them")
+    return {name: found[name] for name in sorted(found, key=_natural_order)}
+
+
+def _subfolder(path: Path, *names: str) -> Path:
+    """The first of those that is there, in any case."""
+    present = {each.name.lower(): each for each in path.iterdir() if each.is_dir()}
+    return next((present[name] for name in names if name in present), path / names[0])
+
+
 def list_folder(path: Path) -> Listing:
-    colours = _images(path / "rgb", (".png", ".jpg", ".jpeg"))
-    depths, masks = _images(path / "depth", (".png",)), _images(path / "masks", (".png",))
+    colours = images_in(_subfolder(path, "rgb", "color", "colour", "image"), COLOUR_SUFFIXES, "rgb|colou?r|image")
+    depths = images_in(_subfolder(path, "depth"), DEPTH_SUFFIXES, "depth")
+    masks = images_in(_subfolder(path, "masks", "mask"), (".png",), "masks?|labels?")
     if not colours:
         raise InputError(f"{path / 'rgb'}: no colour images; put NAME.png or NAME.jpg there, beside depth/NAME.png")
-    names = sorted(colours, key=_natural_order)
+    names = list(colours)
     if missing := [name for name in names if name not in depths]:
         raise InputError(f"{path / 'depth' / missing[0]}.png: missing; each colour image needs depth of the same name")
     if missing := sorted(depths.keys() - colours.keys()):

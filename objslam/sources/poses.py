@@ -131,3 +131,14 @@ def read_poses(path: Path, format_name: str = "tum", frame_times: Array | None =
 def write_poses(path: Path | TextIO, times: Array, poses: Array) -> None:
     quaternions = Rotation.from_matrix(poses[:, :3, :3]).as_quat()
     np.savetxt(path, np.column_stack([times, poses[:, :3, 3], quaternions]), ["%.6f"] + ["%.8f"] * 7)
+
+
+def read_transform(path: Path) -> Array:
+    cure = "write a 4x4 matrix in metres, or the line 'x y z qx qy qz qw'"
+    numbers = read_table(path, cure)[1].reshape(1, -1)
+    try:
+        return (_tum if numbers.size == 7 else _matrix)(numbers.reshape(1, 7 if numbers.size == 7 else 16))[0]
+    except ValueError as error:
+        raise InputError(
+            f"{path}: {error if numbers.size in (7, 16) else f'holds {numbers.size} numbers'}; {cure}"
+        ) from error

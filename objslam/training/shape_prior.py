@@ -1,20 +1,23 @@
-"""Train the shape prior: a conditional variational autoencoder over the outlines of procedural shapes."""
+"""Train the shape prior: a conditional variational autoencoder over the outlines of upright shapes."""
 
 import json
 from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from safetensors.numpy import save_file
 from torch import Tensor, nn
 
+from objslam.geometry.arrays import Array
 from objslam.geometry.swept import HALF_THICKNESS, HEIGHT
 from objslam.shape.outline import CODE_SIZE, OUTLINE_SIZE, OutlineParts, outline_of
-from objslam.shape.procedural import GENERATORS
+from objslam.shape.procedural import GENERATORS, Shape
 from objslam.training.loop import train
 
 BATCH = 64  # shapes of each category
 TOLERANCE_MM = 0.16  # the surface error that costs as much as one unit of code
+PLENTY, RESIZING = 60, 0.15
 SCALE_SLACK = 0.015  # real objects are never exactly round, nor exactly in the proportions of the training set
 
 
@@ -93,12 +96,21 @@ class Autoencoder(nn.Module):
         return weights | scaled | {"mean": self.centre + self.spread * self.mean}
 
 
-def _dataset(count: int, seed: int) -> tuple[Tensor, Tensor]:
-    rng, outlines, scales = np.random.default_rng(seed), [], []
-    for generate in GENERATORS.values():
-        shapes = [generate(rng, 1) for _ in range(count)]
-        outlines.append([outline_of(shape) for shape in shapes])
-        scales.append([shape.scale for shape in shapes])
+def _draw(rng: Generator, name: str, own: list[Shape]) -> tuple[Array, Array]:
+    """An outline and its scale. A collection's shapes are resized, and mixed with any procedural ones."""
+    if name in GENERATORS and (not own or rng.random() > min(0.5, len(own) / PLENTY)):
+        shape = GENERATORS[name](rng, 1)
+        return outline_of(shape), shape.scale
+    shape, stretch = own[rng.integers(len(own))], rng.lognormal(0, RESIZING, 3)
+    if abs(np.log(shape.scale[0] / shape.scale[1])) < 0.05 and np.abs(shape.field.profile[3]).max() < 0.001:  # round
+        stretch[1] = stretch[0]
+    return outline_of(shape), shape.scale * stretch
+
+
+def _dataset(count: int, seed: int, collection: dict[str, list[Shape]]) -> tuple[Tensor, Tensor]:
+    rng = np.random.default_rng(seed)
+    drawn = [zip(*(_draw(rng, name, own) for _ in range(count)), strict=True) for name, own in collection.items()]
+    outlines, scales = zip(*drawn, strict=True)
     return torch.tensor(np.array(outlines, np.float32)), torch.tensor(np.array(scales, np.float32)).log()
 
 
@@ -109,10 +121,16 @@ def _shape_gaussians(log_scales: Tensor, codes: Tensor, log_variance: Tensor) ->
     return {"shape_mean": shapes.mean(1), "shape_whitener": torch.linalg.inv(torch.linalg.cholesky(covariance))}
 
 
-def train_shape_prior(out: Path, shapes: int = 15_000, steps: int = 20_000, hidden: int = 64) -> dict[str, float]:
+def train_shape_prior(
+    out: Path, shapes: int = 15_000, steps: int = 20_000, hidden: int = 64, meshes: dict[str, list[Shape]] | None = None
+) -> dict[str, float]:
     """Write the weights, and return each category's median error in mm on shapes held back from training."""
     torch.manual_seed(0)
-    outlines, log_scales = _dataset(shapes, seed=0)
+    collection = {name: list[Shape]() for name in GENERATORS} | (meshes or {})
+    kept_back = {name: own[::8] if len(own) >= 8 else [] for name, own in collection.items()}
+    outlines, log_scales = _dataset(
+        shapes, 0, {name: [x for i, x in enumerate(own) if i % 8 or len(own) < 8] for name, own in collection.items()}
+    )
     model = Autoencoder(outlines, hidden)
 
     def batch_at(seed: int) -> tuple[Tensor, ...]:
@@ -126,9 +144,12 @@ def train_shape_prior(out: Path, shapes: int = 15_000, steps: int = 20_000, hidd
     model.cpu().requires_grad_(False)
     weights = model.decoder_weights() | _shape_gaussians(log_scales, *model.encode(outlines))
     examples = {name: generate(np.random.default_rng(0), 1).field for name, generate in GENERATORS.items()}
+    examples |= {name: own[0].field for name, own in collection.items() if name not in examples}
     traits = {name: {"solid": field.solid, "handle": bool(field.handle.size)} for name, field in examples.items()}
     save_file({name: w.contiguous().numpy() for name, w in weights.items()}, out, {"categories": json.dumps(traits)})
 
-    held_back, scales = _dataset(min(shapes, 300), seed=1)
-    rows = zip(GENERATORS, model.decode(model.encode(held_back)[0]), held_back, scales, strict=True)
+    held_back, scales = _dataset(
+        min(shapes, 300), 1, {name: kept_back[name] or own for name, own in collection.items()}
+    )
+    rows = zip(collection, model.decode(model.encode(held_back)[0]), held_back, scales, strict=True)
     return {name: float(surface_error(*batch).sqrt().median()) for name, *batch in rows}

@@ -1,0 +1,1 @@
+"""Parallel-jaw grasps, and what surrounds the objects."""
