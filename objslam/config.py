@@ -1,6 +1,5 @@
 """The settings of a run."""
 
-import json
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from objslam.errors import InputError
+from objslam.text import read_json
 
 COCO_CLASSES = {"cup": "mug", "wine glass": "other"}
 MAX_WORKSPACE = 50.0
@@ -121,8 +121,6 @@ class Config(BaseModel):
     def load(cls, path: Path) -> "Config":
         """Read a JSON file that holds any of the settings."""
         try:
-            return cls.model_validate(json.loads(path.read_bytes()))
+            return cls.model_validate(read_json(path, "give a JSON file like a run's config.json"))
         except ValidationError as error:
             raise InputError(f"{path}: {explained(error, cls, Gripper)}") from error
-        except (OSError, ValueError) as error:
-            raise InputError(f"{path}: cannot be read ({error}); give a JSON file like a run's config.json") from error

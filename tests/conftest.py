@@ -3,13 +3,15 @@ import os
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+import logging
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from helpers import views
 
-from objslam import Config, run
+from objslam import Config, Masks, run
 from objslam.simulation.scene import SceneSpec
 from objslam.simulation.simulator import Simulator
 from objslam.sources.folder import write_folder
@@ -58,3 +60,43 @@ def real():
     if "OBJSLAM_TEST_DATA" not in os.environ:
         pytest.skip("OBJSLAM_TEST_DATA is not set")
     return Path(os.environ["OBJSLAM_TEST_DATA"]) / "real"
+
+
+@pytest.fixture(scope="session")
+def table(tmp_path_factory):
+    """A run folder of five views of a mug, a bowl and a fruit, with a box that no mask shows; and its simulator."""
+    simulator, frames = views("mug", "bowl", "fruit", "box", count=5, seed=6, distance=0.75)
+    frames = [
+        replace(frame, masks=Masks(frame.masks.labels * (simulator.true_labels(i) % 4 > 0), frame.masks.categories))
+        for i, frame in enumerate(frames)
+    ]
+    path = tmp_path_factory.mktemp("table")
+    run(frames, path, Config(mapper_process=False))
+    return path, simulator
+
+
+@pytest.fixture(scope="session")
+def tactile_sensor():
+    """A simulated gel, and its calibration."""
+    from objslam.simulation.gel import Gel
+    from objslam.training.tactile import calibrate_simulated
+
+    return (gel := Gel(seed=7)), calibrate_simulated(gel, count=24)
+
+
+@pytest.fixture(autouse=True)
+def _quiet_log():
+    """The command line's handler must not outlive its test."""
+    yield
+    logging.getLogger("objslam").handlers = []
+
+
+@pytest.fixture(scope="session")
+def network():
+    """A pose estimator with its network, which needs DINOv2 from Hugging Face."""
+    from objslam import PoseEstimator
+
+    estimator = PoseEstimator()
+    if estimator.proposer is None:
+        pytest.skip("DINOv2 cannot be downloaded")
+    return estimator

@@ -1,14 +1,33 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
+from typer.testing import CliRunner
 
 from objslam import Config, Masks, Slam
+from objslam.cli.main import app
 from objslam.evaluation.scan import score_scan
 from objslam.simulation.scene import SceneSpec
 from objslam.simulation.simulator import Simulator
 
 MM = 0.001
+ROOT = Path(__file__).parents[1]
+
+
+def objslam(*arguments, program=("-m", "objslam"), env=None):
+    command = [sys.executable, *program, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}))
+
+
+def command(*arguments):
+    """The command line, in this process. Returns what it printed."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
 
 
 @cache

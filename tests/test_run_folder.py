@@ -1,26 +1,19 @@
 import json
 import os
 import re
+import shutil
 import signal
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import trimesh
-from helpers import MM
+from helpers import MM, ROOT, objslam
 
-from objslam import Config, InputError, ObjectMap, open_recording, run
+from objslam import Config, InputError, ObjectMap, Run, add_touches, open_recording, run
 from objslam.simulation.finger import Finger
 from objslam.sources.touches import write_touches
 
 QUICK = Config(mapper_process=False, code_only=True)
-ROOT = Path(__file__).parents[1]
-
-
-def objslam(*arguments, program=("-m", "objslam")):
-    return subprocess.run([sys.executable, *program, *map(str, arguments)], capture_output=True, text=True)
 
 
 def test_the_command_writes_the_whole_run_folder(posed, source, tmp_path):
@@ -131,7 +124,11 @@ def test_a_sources_name_stays_text_in_the_report(source, tmp_path):
     assert "&lt;img src=x&gt; &amp; co" in page and "<img src=x>" not in page
 
 
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
-def test_examples_run(example, source, saved):
-    done = objslam(saved[0] if "saved" in example.name else source, program=[example])
-    assert done.returncode == 0 and "mug" in done.stdout, done.stderr
+def test_a_run_saved_by_the_first_release_opens_whole(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/data/run_version_1.tar.xz", tmp_path, filter="data")
+    saved = Run.load(tmp_path)
+    (can,) = saved.map.objects
+    assert (can.category, can.model, len(can.code), len(saved.keyframes), len(saved.presses)) == ("can", None, 16, 1, 2)
+    assert can.correction is not None and np.abs(can.distance(can.world_mesh.vertices)).max() < MM
+    assert saved.grasps()[0].object_id == can.id
+    assert len(add_touches(tmp_path, []).map.objects) == 1

@@ -8,8 +8,8 @@ from PIL import Image
 
 from objslam import Config, InputError, open_recording
 from objslam.sources.images import write_image
+from objslam.sources.intrinsics import read_intrinsics
 from objslam.sources.poses import read_poses
-from objslam.sources.tables import read_intrinsics
 
 
 def test_a_folder_gives_back_the_frames_written_to_it(posed, source):
@@ -79,7 +79,7 @@ def test_poses_are_interpolated_but_not_invented(tmp_path):
 )
 def test_intrinsics_as_people_type_them(text, tmp_path):
     (tmp_path / "K.txt").write_bytes(text.encode())
-    assert read_intrinsics(tmp_path / "K.txt").tolist() == [[600, 0, 320], [0, 610, 240], [0, 0, 1]]
+    assert read_intrinsics(tmp_path / "K.txt").K.tolist() == [[600, 0, 320], [0, 610, 240], [0, 0, 1]]
 
 
 def rewrite(path, change):

@@ -4,8 +4,9 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import best_iou
+from helpers import best_iou, objslam
 from pycocotools import mask as rle
+from safetensors.torch import load_file
 
 from objslam import Config, InputError
 from objslam.detection.maskrcnn import load_network, shrunk
@@ -104,3 +105,19 @@ def test_fine_tuning_learns_the_users_frames(labels, tmp_path):
             return load_network(path)(*batch).item()
 
     assert loss(out) < 0.9 * loss(None)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [("shape-prior", "--shapes", 40, "--steps", 60, "--hidden", 4), ("pose", "--objects", 2, "--steps", 4)],
+    ids=lambda arguments: arguments[0],
+)
+def test_training_runs_in_two_processes(arguments, tmp_path, request):
+    if arguments[0] == "pose":
+        request.getfixturevalue("network")
+        arguments += ("--cache", tmp_path / "tokens")
+    torchrun = "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"
+    done = objslam("train", *arguments, "--out", tmp_path / "weights", program=(*torchrun, "-m", "objslam"))
+    assert done.returncode == 0 and done.stdout.count("Wrote") == 1, done.stderr
+    assert all(x.isfinite().all() for x in load_file(tmp_path / "weights").values())
+    assert not list(tmp_path.glob("*.checkpoint"))

@@ -37,7 +37,8 @@ def detect_recording(source: Source, out: Path, config: Config, overwrite: bool)
             masks = detect(frame, support_of(frame))
             seconds.append(time.perf_counter() - start)
             found += int(np.count_nonzero(np.unique(masks.labels)))
-            write_masks(out / f"{name}.png", masks)
+            saved = source.as_saved(masks.labels) if isinstance(source, Recording) else masks.labels
+            write_masks(out / f"{name}.png", replace(masks, labels=saved))
             write_image(out / "overlay" / f"{name}.jpg", overlay(frame.colour, masks))
     for problem in source.skipped:
         typer.echo(f"Skipped {problem}", err=True)

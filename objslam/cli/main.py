@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, which keeps --help quick."""
 
 import logging
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -174,6 +175,7 @@ def pose(
         o.check_new_file(path, overwrite)
     if (initial and mesh) or (not mesh and (mask or label or frame)):
         raise InputError("--initial is for a data set, and --mask, --label and --frame need --mesh")
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # objects are solved side by side
     from objslam.cli.pose import pose_dataset, pose_frame
     from objslam.config import UNITS
     from objslam.sources import open_recording

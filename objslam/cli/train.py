@@ -10,6 +10,13 @@ from objslam.cli import options as o
 app = typer.Typer(help="Train the shipped weights.", no_args_is_help=True)
 
 
+def _report(message: str) -> None:
+    from objslam.training.loop import processes
+
+    if processes().is_main_process:
+        typer.echo(message)
+
+
 @app.command("shape-prior")
 def shape_prior(
     out: Annotated[Path, typer.Option(help="The weights file to write.")] = Path("runs/shape_prior.safetensors"),
@@ -31,7 +38,7 @@ def shape_prior(
     errors = train_shape_prior(
         out, shapes, steps, hidden, collection_shapes(meshes, category, up and up.value) if meshes else None
     )
-    typer.echo(f"Wrote {out}. Error on held-back shapes: " + ", ".join(f"{k} {v:.2f} mm" for k, v in errors.items()))
+    _report(f"Wrote {out}. Error on held-back shapes: " + ", ".join(f"{k} {v:.2f} mm" for k, v in errors.items()))
 
 
 @app.command("detector")
@@ -52,8 +59,8 @@ def detector(
         train_detector(out, steps or 5000)
     else:
         frames, with_depth = fine_tune_detector(out, steps or 600, data, o.settings(config))
-        typer.echo(f"Learnt from {frames} frames, {with_depth} of them with depth.")
-    typer.echo(f"Wrote {out}. Use it with --detector maskrcnn --detector-weights.")
+        _report(f"Learnt from {frames} frames, {with_depth} of them with depth.")
+    _report(f"Wrote {out}. Use it with --detector maskrcnn --detector-weights.")
 
 
 @app.command("uncertainty")
@@ -62,19 +69,19 @@ def uncertainty(
     scenes: Annotated[int, typer.Option(min=3, help="Simulated runs to learn from.")] = 36,
     overwrite: o.OverwriteFile = False,
 ) -> None:
-    """Fit the vertices' standard deviations to the errors of simulated runs."""
+    """Fit the vertices' standard deviations to the errors of simulated runs. It resumes too."""
     o.check_new_file(out, overwrite)
     o.spare_cores()
     from objslam.training.uncertainty import train_uncertainty
 
     train_uncertainty(out, scenes)
-    typer.echo(f"Wrote {out}.")
+    _report(f"Wrote {out}.")
 
 
 @app.command("pose")
 def pose(
     out: Annotated[Path, typer.Option(help="The weights file to write.")] = Path("runs/pose.safetensors"),
-    steps: Annotated[int, typer.Option(min=50)] = 5000,
+    steps: Annotated[int, typer.Option(min=4)] = 5000,
     objects: Annotated[int, typer.Option(min=1, help="Procedural objects to learn from.")] = 1200,
     cache: Annotated[Path, typer.Option(help="The folder for their tokens: 1.6 MB each.")] = Path("runs/pose_tokens"),
     geometry: Annotated[bool, typer.Option(help="Cross-attention to the point maps.")] = True,
@@ -85,4 +92,4 @@ def pose(
     from objslam.training.pose import train_pose
 
     train_pose(out, steps, objects, cache, geometry)
-    typer.echo(f"Wrote {out}. Use it with the setting pose_weights.")
+    _report(f"Wrote {out}. Use it with the setting pose_weights.")

@@ -16,6 +16,7 @@ from objslam.geometry.transforms import apply, rigid
 from objslam.model.frame import Frame
 from objslam.sources import bop
 from objslam.sources.meshes import read_mesh
+from objslam.text import read_json
 
 SHARES = np.arange(1, 11) * 0.05  # of the diameter; also VSD's thresholds
 PIXELS = np.arange(1, 11) * 5.0  # in an image 640 wide
@@ -80,7 +81,7 @@ def average_recalls(dataset: Path, results: Path, split: str = "test") -> dict[s
     @cache
     def reference(obj_id: int) -> Reference:
         path = bop.model_path(dataset, obj_id, folders)
-        if "diameter" not in (info := bop.read_json(path.with_name("models_info.json")).get(str(obj_id), {})):
+        if "diameter" not in (info := read_json(path.with_name("models_info.json"), bop.CURE).get(str(obj_id), {})):
             raise InputError(f"{path.with_name('models_info.json')}: has no diameter for object {obj_id}; add it")
         return Reference(read_mesh(path, bop.MM).mesh, info["diameter"] * bop.MM, symmetries_of(info))
 

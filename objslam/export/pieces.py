@@ -1,6 +1,7 @@
 """Convex pieces, which are all that a physics engine collides."""
 
 import hashlib
+import threading
 from importlib.metadata import version
 
 import numpy as np
@@ -12,23 +13,30 @@ from objslam.geometry.meshing import Mesh
 
 FACES, TOLERANCE = 2000, 0.0035
 SEARCH = {"resolution": 600, "mcts_nodes": 8, "mcts_iterations": 20, "mcts_max_depth": 2, "seed": 0}
+_ONE_AT_A_TIME = threading.Lock()  # the decimator keeps its mesh in a global
 SLIVER = 1e-9  # cubic metres: engines refuse a piece with no volume
 
 
 def decimated(mesh: Mesh, faces: int) -> Mesh:
-    """Still closed, if need be with more faces."""
+    """Still closed, if need be with more faces. The library's thresholds suit millimetres."""
     import fast_simplification
 
     while faces < len(mesh.faces):
-        vertices, triangles = fast_simplification.simplify(*mesh, target_count=faces)
+        with _ONE_AT_A_TIME:
+            vertices, triangles = fast_simplification.simplify(1000 * mesh.vertices, mesh.faces, target_count=faces)
         if trimesh.Trimesh(vertices, triangles, process=False).is_watertight:
-            return Mesh(vertices, triangles.astype(np.int32))
+            return Mesh(vertices / 1000, triangles.astype(np.int32))
         faces = int(1.25 * faces)
     return mesh
 
 
-def _hull(points: Array) -> trimesh.Trimesh:
-    return trimesh.convex.convex_hull(points)
+def convex_hull(points: Array) -> Mesh | None:
+    """None for a sliver."""
+    if len(points) < 4:
+        return None
+    with np.errstate(divide="ignore", invalid="ignore"):
+        hull = trimesh.convex.convex_hull(points)
+        return Mesh(np.array(hull.vertices), np.array(hull.faces, np.int32)) if hull.volume > SLIVER else None
 
 
 def _decomposed(mesh: Mesh) -> dict[str, Array]:
@@ -45,6 +53,4 @@ def convex_pieces(mesh: Mesh) -> list[Mesh]:
     settings = repr((FACES, TOLERANCE, SEARCH, version("coacd"))).encode()
     key = hashlib.sha256(settings + mesh.vertices.astype(np.float32).tobytes() + mesh.faces.tobytes()).hexdigest()
     corners = cached("pieces", key, lambda: _decomposed(mesh))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        hulls = [hull for name in sorted(corners) if (hull := _hull(corners[name])).volume > SLIVER]
-    return [Mesh(np.array(hull.vertices), np.array(hull.faces, np.int32)) for hull in hulls]
+    return [hull for name in sorted(corners) if (hull := convex_hull(corners[name]))]

@@ -5,18 +5,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import trimesh
 from scipy.spatial import KDTree
 
 from objslam.errors import InputError
 from objslam.export.pictures import colour_of
-from objslam.export.pieces import convex_pieces, decimated
+from objslam.export.pieces import convex_hull, convex_pieces, decimated
 from objslam.export.saved_run import Run
 from objslam.geometry.arrays import Array
 from objslam.geometry.meshing import Mesh
 from objslam.geometry.painted import Painted, cell_numbers, simplified
-from objslam.geometry.planes import frame_on, heights
+from objslam.geometry.planes import frame_on, heights, transform_plane
 from objslam.geometry.transforms import apply, invert, rigid
 from objslam.grasping.space import obstacle_mesh, surroundings
 from objslam.model.map_object import MapObject
@@ -27,7 +28,7 @@ from objslam.worker import on_both_cores
 VISUAL_FACES, OBSTACLE_FACES, MOST_BOXES = 12_000, 100_000, 1500
 SUPPORT_THICKNESS, SUPPORT_MARGIN = 0.02, 0.1
 WALL_DENSITY, SOLID_DENSITY, THIN = 1800.0, 600.0, 0.008  # kg/m³ of crockery and of packaged goods
-FLOATING = 0.008
+FLOATING, FOOT = 0.004, 0.002
 Progress = Callable[[str, int, int], None]  # the stage, and its steps done and in all
 
 
@@ -91,20 +92,36 @@ def _colours(item: MapObject, mesh: Mesh, run: Run) -> Array:
     return sums[nearest] / weights[nearest, None]
 
 
+def _at_rest(pieces: list[Mesh], centre: Array, plane: Array) -> tuple[list[Mesh], Array]:
+    """It was seen standing still, so it has a flat foot on the support, and its centre of mass lies over that."""
+    lowest = min(heights(plane, piece.vertices).min() for piece in pieces)
+    if lowest > FLOATING:
+        return pieces, centre
+    standing = []
+    for vertices, _ in pieces:
+        rise = heights(plane, vertices)
+        low = rise < max(lowest, 0) + FOOT
+        standing.append(convex_hull(np.vstack([vertices[rise > 0], (vertices - rise[:, None] * plane[:3])[low]])))
+    T = frame_on(plane, centre)
+    corners = apply(invert(T), np.vstack([piece.vertices for piece in standing if piece]))
+    foot = corners[corners[:, 2] < 1e-6, :2]
+    outline = cv2.convexHull((1000 * (0.8 * foot + 0.2 * foot.mean(axis=0))).astype(np.float32))
+    for share in np.linspace(0, 1, 11):
+        if cv2.pointPolygonTest(outline, (1000 * share * foot.mean(axis=0)).tolist(), False) >= 0:
+            break
+    return [piece for piece in standing if piece], centre + T[:3, :2] @ (share * foot.mean(axis=0))
+
+
 def _item(item: MapObject, run: Run, T_frame_world: Array, with_pieces: bool) -> Item:
     solid, mesh = trimesh.Trimesh(*item.mesh, process=False), decimated(item.mesh, VISUAL_FACES)
     solid.density = WALL_DENSITY if 2 * solid.volume / solid.area < THIN else SOLID_DENSITY
     name = re.sub(r"\s", " ", "".join(c if c.isprintable() else " " for c in f"{item.id}_{item.name}")).strip()
     shown, pieces = Painted(mesh, _colours(item, mesh, run)), convex_pieces(item.mesh) if with_pieces else []
+    centre = solid.center_mass
+    if pieces and run.map.support_plane is not None:
+        pieces, centre = _at_rest(pieces, centre, transform_plane(invert(item.T_world_object), run.map.support_plane))
     return Item(
-        item.id,
-        name,
-        T_frame_world @ item.T_world_object,
-        shown,
-        pieces,
-        solid.mass,
-        solid.center_mass,
-        solid.moment_inertia,
+        item.id, name, T_frame_world @ item.T_world_object, shown, pieces, solid.mass, centre, solid.moment_inertia
     )
 
 
@@ -138,7 +155,7 @@ def _shelves(object_map: ObjectMap, plane: Array) -> list[Box]:
     for item in object_map.objects:
         rise = heights(plane, vertices := item.world_mesh.vertices)
         foot, others = vertices[rise < rise.min() + 0.005], tuple(x for x in object_map.objects if x is not item)
-        if rise.min() > FLOATING / 4 and ObjectMap(others, None).distance(foot[::5]).min() > FLOATING / 4:
+        if rise.min() > FLOATING and ObjectMap(others, None).distance(foot[::5]).min() > FLOATING:
             local = apply(invert(T), vertices[rise < rise.min() + 0.02])
             middle = (local.min(axis=0) + local.max(axis=0)) / 2
             found.append(

@@ -12,7 +12,7 @@ from objslam.geometry.arrays import Array, kernel
 from objslam.geometry.meshing import unit
 from objslam.grasping.bodies import Body
 
-SEEDS = 260
+SEEDS = 180
 TURNS = np.radians([0, 20, -20, 40, -40, 60, -60, 85, -85])  # of the approach, from the steepest
 BITES = (0.0, 0.011, -0.005)  # how far the pads' middles go past the seed
 FRICTION_CONE = np.cos(np.radians(25))
@@ -54,44 +54,48 @@ def _close(body: Body, poses: Array, spans: Array, half_width: float, half_lengt
 
     Those are the normal's part along the closing, y, z, y² + z², sigma, measured and grippable.
     """
-    pads, local = np.zeros((*poses.shape[:2], 2, 8)), np.empty((len(body.points), 3))
-    near, under = np.empty(len(body.points), np.int64), np.empty(len(body.points), np.int64)
+    pads, near = np.zeros((*poses.shape[:2], 2, 8)), np.empty(len(body.points), np.int64)
+    xs, ys, zs, under = np.empty((4, len(body.points)), np.float32)
+    reach = np.hypot(half_width, half_length + BITES[1])
     for n in range(len(poses)):
+        # A pair's poses share the closing axis, so the points near it go into the first one's frame just once.
         count, T = 0, poses[n, 0]
         for i in range(len(body.points)):
             dx, dy, dz = body.points[i, 0] - T[0, 3], body.points[i, 1] - T[1, 3], body.points[i, 2] - T[2, 3]
             x = dx * T[0, 0] + dy * T[1, 0] + dz * T[2, 0]
-            if abs(x) < spans[n] / 2 and dx * dx + dy * dy + dz * dz - x * x < (half_width + half_length + 0.008) ** 2:
-                near[count], count = i, count + 1
+            if dx * dx + dy * dy + dz * dz - x * x < reach**2 and abs(x) < spans[n] / 2:
+                xs[count], ys[count] = x, dx * T[0, 1] + dy * T[1, 1] + dz * T[2, 1]
+                zs[count], near[count], count = dx * T[0, 2] + dy * T[1, 2] + dz * T[2, 2], i, count + 1
         for m in range(poses.shape[1]):
-            T, inside, low, high = poses[n, m], 0, 1.0, -1.0
-            for i in near[:count]:
-                dx, dy, dz = body.points[i, 0] - T[0, 3], body.points[i, 1] - T[1, 3], body.points[i, 2] - T[2, 3]
-                for k in range(3):
-                    local[inside, k] = dx * T[0, k] + dy * T[1, k] + dz * T[2, k]
-                if abs(local[inside, 1]) < half_width and abs(local[inside, 2]) < half_length:
-                    low, high = min(low, local[inside, 0]), max(high, local[inside, 0])
-                    under[inside], inside = i, inside + 1
+            turn, bite = TURNS[m % len(TURNS)], np.float32(BITES[m // len(TURNS)])
+            cos, sin, low, high = np.float32(np.cos(turn)), np.float32(np.sin(turn)), 1.0, -1.0
+            for k in range(count):
+                across, along = abs(cos * ys[k] + sin * zs[k]), abs(cos * zs[k] - sin * ys[k] - bite)
+                under[k] = (across < np.float32(half_width)) & (along < np.float32(half_length))
+            inside = np.flatnonzero(under[:count])
+            for j in inside:
+                low, high = min(low, xs[j]), max(high, xs[j])
             for side, (face, sign) in enumerate(((low, -1.0), (high, 1.0))):
                 pad, touching = pads[n, m, side], 0
-                for j in range(inside):
-                    i, y, z = under[j], local[j, 1], local[j, 2]
-                    facing = sign * (
-                        body.normals[i, 0] * T[0, 0] + body.normals[i, 1] * T[1, 0] + body.normals[i, 2] * T[2, 0]
-                    )
-                    if abs(local[j, 0] - face) < SKIN and facing > -0.3:
-                        values = (
-                            facing,
-                            y,
-                            z,
-                            y * y + z * z,
-                            body.sigmas[i],
-                            1.0 * body.measured[i],
-                            1.0 * body.grippable[i],
+                for j in inside:
+                    if abs(xs[j] - face) < SKIN:
+                        i, y, z = near[j], float(cos * ys[j] + sin * zs[j]), float(cos * zs[j] - sin * ys[j] - bite)
+                        facing = (
+                            body.normals[i, 0] * T[0, 0] + body.normals[i, 1] * T[1, 0] + body.normals[i, 2] * T[2, 0]
                         )
-                        for k in range(7):
-                            pad[1 + k] += values[k]
-                        touching += 1
+                        if sign * facing > -0.3:
+                            pad[1], pad[2], pad[3], pad[4] = (
+                                pad[1] + sign * facing,
+                                pad[2] + y,
+                                pad[3] + z,
+                                pad[4] + y * y + z * z,
+                            )
+                            pad[5], pad[6], pad[7] = (
+                                pad[5] + body.sigmas[i],
+                                pad[6] + body.measured[i],
+                                pad[7] + body.grippable[i],
+                            )
+                            touching += 1
                 pad /= max(touching, 1)
                 pad[0] = face
     return pads
@@ -144,7 +148,7 @@ def candidates(body: Body, gripper: Gripper, up: Array, attempt: int) -> Candida
     scores = np.exp(-0.5 * np.sum(costs, axis=0))
     sound = (
         (facing.min(axis=1) > FRICTION_CONE)
-        & (grippable.min(axis=1) == 1)
+        & (grippable.min(axis=1) > 0.999)
         & (widths > 0)
         & (poses[:, :3, 2] @ up < 0.05)
     )

@@ -17,7 +17,7 @@ from objslam.worker import on_both_cores
 
 ALL_SEEN = FreeSpace(np.empty((0, 1, 1), np.float32), np.empty((0, 4, 4)), Camera(1.0, 1.0, 0.0, 0.0, 1, 1))
 LEAST_PAD, MOST_PAD = 0.0015, 0.012
-ATTEMPTS = 3
+ATTEMPTS = 4
 SAME_PLACE, SAME_TURN = 0.012, np.cos(np.radians(25))
 TIGHT = 0.002  # room at which a grasp loses a good part of its score
 
@@ -52,13 +52,15 @@ def _of_body(body: Body, world: World, gripper: Gripper, count: int) -> Grasps:
     for attempt in range(ATTEMPTS):
         poses, widths, scores, measured = candidates(body, gripper, world.support[:3], attempt)
         wanted, fits = np.ones(len(poses), bool), fits or len(poses) > 0
-        while len(grasps) < count + 5 and (found := first_clear(world, gripper, poses, widths, wanted)):
+        while len(grasps) < max(count, 8) and (found := first_clear(world, gripper, poses, widths, wanted)):
             i, opening, room = found
             grasps.append(
                 Grasp(poses[i], widths[i], opening, scores[i] * (1 - 0.4 * np.exp(-room / TIGHT)), measured[i])
             )
             alike = np.abs(np.einsum("nij,ij->nj", poses[:, :3, :3], poses[i, :3, :3])).min(axis=1) > SAME_TURN
             wanted &= ~alike | (np.linalg.norm(poses[:, :3, 3] - poses[i, :3, 3], axis=1) > SAME_PLACE)
+        if not fits and attempt:
+            break
         if grasps:
             return Grasps(body.id, sorted(grasps, key=lambda each: -each.score)[:count])
     blocked = "every approach meets the support, another thing, or space that no camera saw; add views"

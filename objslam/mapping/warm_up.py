@@ -1,7 +1,6 @@
 """Loading the kernels before the first real frame, by mapping a made-up one."""
 
 from dataclasses import replace
-from importlib import import_module
 
 from objslam.config import Config
 from objslam.mapping.mapper import Mapper
@@ -11,8 +10,6 @@ from objslam.tracking.warm_up import practice_frame
 
 def warm_mapper(config: Config) -> Mapper:
     mapper = Mapper(config)
-    if not config.code_only:
-        import_module("objslam.shape.neural")
     practice = Mapper(config.model_copy(update={"detector": "masks", "workspace": None, "models": None}))
     practice.add(Keyframe(0, practice_frame(), ()))
     if config.real_time:  # the first call of each network is slow

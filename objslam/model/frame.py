@@ -9,6 +9,8 @@ from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
 
+MAX_SIDE, MAX_OBJECTS = 4096, 255  # pixels; masks in one frame
+
 
 @dataclass(frozen=True)
 class Masks:
@@ -43,6 +45,8 @@ class Frame:
 
     def __post_init__(self) -> None:
         size = (self.camera.height, self.camera.width)
+        if max(size) > MAX_SIDE:
+            raise InputError(f"the frame is over {MAX_SIDE} pixels on a side; scale it down")
         if self.colour.shape != (*size, 3) or self.colour.dtype != np.uint8:
             raise InputError(f"colour is {self.colour.dtype} {self.colour.shape}; give uint8 RGB of shape {(*size, 3)}")
         if self.depth.shape != size or self.depth.dtype.kind != "f":

@@ -45,7 +45,8 @@ class Dino:
 
     def __init__(self, device: torch.device) -> None:
         cached = try_to_load_from_cache(REPOSITORY, FILE)
-        weights = load_file(cached if isinstance(cached, str) else hf_hub_download(REPOSITORY, FILE), str(device))
+        weights = load_file(cached if isinstance(cached, str) else hf_hub_download(REPOSITORY, FILE))
+        weights = {name: tensor.to(device) for name, tensor in weights.items()}
         self._device, self._blocks = device, nn.Sequential(*(_block(weights, index) for index in range(BLOCKS)))
         self._projection = [weights[f"embeddings.patch_embeddings.projection.{kind}"] for kind in ("weight", "bias")]
         positions = weights["embeddings.position_embeddings"][0]

@@ -1,16 +1,12 @@
 """The neural SDFs: for each object, feature grids at several resolutions and a small network over its base field.
 
 The network has no biases and the features have a zero-mean prior, so the correction fades where nothing was
-measured. All objects are fitted in one batch, in millimetres.
+measured. It is fitted in millimetres. Its gradients are written out, which spares
+a run the seconds that importing torch takes.
 """
 
-import warnings
-from typing import Any
-
 import numpy as np
-import torch
-from scipy.sparse import block_diag, csr_array
-from torch import Tensor
+from scipy.sparse import csr_array
 
 from objslam.geometry.arrays import Array
 from objslam.geometry.correction import Correction, least_swell
@@ -22,6 +18,7 @@ SWELL_SHARE = 0.6  # walls bend more readily than they thicken
 TAIL = 0.25  # how far a large feature loosens its own prior: real departures are rare, and then big
 CHANNELS, HIDDEN = 4, 16
 MOMENTUM = 0.85
+_SUM = np.tile(np.eye(CHANNELS, dtype=np.float32), (len(AMPLITUDES), 1))
 _CORNERS = np.indices((2, 2, 2)).reshape(3, -1).T
 
 
@@ -35,8 +32,8 @@ class _Grids:
         self.sizes = [cells * 2**level + 1 for level in range(len(AMPLITUDES))]
         self.starts = np.cumsum([0] + [size.prod() for size in self.sizes])
 
-    def interpolation(self, points: Array, rows: int) -> csr_array:
-        """From the nodes to each point's features, a row for each point and grid, padded with empty rows."""
+    def interpolation(self, points: Array) -> csr_array:
+        """From the nodes to each point's features, a row for each point and grid."""
         columns, weights = [], []
         for level, size in enumerate(self.sizes):
             place = ((points - self.bounds[0]) / self.cell * 2**level).clip(0, size - 1.001).astype(np.float32)
@@ -44,89 +41,64 @@ class _Grids:
             x, y, z = (np.column_stack([1 - share, share]) for share in (place - cell).T)
             weights.append((x[:, :, None, None] * y[:, None, :, None] * z[:, None, None, :]).reshape(-1, 8))
             columns.append((self.starts[level] + cell @ strides)[:, None] + _CORNERS @ strides)
-        levels = len(self.sizes)
-        starts = 8 * np.minimum(np.arange(rows * levels + 1), len(points) * levels)
-        entries = np.hstack(weights).ravel().astype(np.float32), np.hstack(columns).ravel(), starts
-        return csr_array(entries, shape=(rows * levels, self.starts[-1]))
+        rows = len(points) * len(self.sizes)
+        entries = np.hstack(weights).ravel().astype(np.float32), np.hstack(columns).ravel(), 8 * np.arange(rows + 1)
+        return csr_array(entries, shape=(rows, self.starts[-1]))
 
-    def dense_features(self, nodes: Tensor) -> Tensor:
+    def dense_features(self, nodes: Array) -> Array:
         """Every grid's features at the nodes of the finest."""
         grids = []
         for size, start in zip(self.sizes, self.starts, strict=False):
-            grid = nodes[start : start + size.prod()].T.reshape(1, CHANNELS, *size.tolist())
-            grids.append(torch.nn.functional.interpolate(grid, self.sizes[-1].tolist(), None, "trilinear", True)[0])
-        return torch.cat(grids).flatten(1).T
+            grid = nodes[start : start + size.prod()].reshape(*size, CHANNELS)
+            for coarse, fine in zip(size, self.sizes[-1], strict=True):
+                tents = 1 - np.abs(np.linspace(0, coarse - 1, fine)[:, None] - np.arange(coarse))
+                grid = np.tensordot(grid, tents.clip(0).astype(grid.dtype), (0, 1))  # it moves that axis to the end
+            grids.append(grid.reshape(CHANNELS, -1))
+        return np.vstack(grids).T
 
 
-def _sparse(matrix: csr_array, device: torch.device) -> Tensor:
-    rows, columns = (torch.from_numpy(each.astype(np.int32)) for each in (matrix.indptr, matrix.indices))
-    values = torch.from_numpy(matrix.data)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # torch calls sparse tensors a beta
-        return torch.sparse_csr_tensor(rows, columns, values, matrix.shape, check_invariants=False).to(device)
+def _decode(features: Array, first: Array, second: Array) -> tuple[Array, Array]:
+    """Shift and swell: the grids' sum, and what the network adds to it. Also the network's hidden layer."""
+    hidden = np.tanh(features @ first)
+    return features @ _SUM + hidden @ second, hidden
 
 
-def _decode(features: Tensor, first: Tensor, second: Tensor) -> Tensor:
-    """(objects, points, features) to shift and swell: the grids' sum, and what the network adds to it."""
-    total = torch.eye(CHANNELS, device=features.device).repeat(len(AMPLITUDES), 1)
-    return features @ total + torch.tanh(features @ first) @ second
-
-
-def fit_corrections(objects: list[tuple[Samples, Array, float]], steps: int) -> list[Correction]:
-    """Each object is its samples, its bounds, and how much looser than a coded shape's its prior is."""
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    rows, grids = max(max(len(s.feet) for s, _, _ in objects), 1), [_Grids(bounds) for _, bounds, _ in objects]
-
-    def tensor(array: Any) -> Tensor:
-        return torch.as_tensor(np.asarray(array, np.float32), device=device)
-
-    def batched(column: Any) -> Tensor:
-        values = [column(samples) for samples, _, _ in objects]
-        return tensor([np.pad(v, [(0, rows - len(v))] + [(0, 0)] * (v.ndim - 1)) for v in values])
-
-    normals, offsets = batched(lambda s: s.normals), batched(lambda s: 1000 * s.offsets)
-    precisions, least = batched(lambda s: 1e-6 * s.precisions), batched(lambda s: 1000 * least_swell(s.walls))
-    one_sided = batched(lambda s: s.kinds == FREE_SPACE) > 0
-    tolerance = batched(lambda s: np.where(s.kinds == TOUCH, 8.0, 1500 * s.sigmas)) + 1e-3
+def fit_correction(samples: Samples, bounds: Array, looseness: float, steps: int) -> Correction:
+    """`looseness` is how much wider than a coded shape's its prior is."""
+    grids, one_sided = _Grids(bounds), samples.kinds == FREE_SPACE
+    tolerance = np.where(samples.kinds == TOUCH, 8.0, 1500 * samples.sigmas) + 1e-3
+    columns = samples.normals, 1000 * samples.offsets, 1e-6 * samples.precisions, 1000 * least_swell(samples.walls)
+    normals, offsets, precisions, least, tolerance = (each.astype(np.float32) for each in (*columns, tolerance))
 
     # Only the nodes that some sample reaches can leave zero.
-    whole = csr_array(block_diag([g.interpolation(s.feet, rows) for g, (s, _, _) in zip(grids, objects, strict=True)]))
+    whole = grids.interpolation(samples.feet)
     used = np.flatnonzero(np.bincount(whole.indices, minlength=whole.shape[1]))
-    reads, writes = _sparse(whole[:, used], device), _sparse(csr_array(whole[:, used].T), device)
-    spread = np.concatenate(
-        [np.repeat(AMPLITUDES, np.diff(g.starts)) * k for g, (_, _, k) in zip(grids, objects, strict=True)]
-    )
-    variance = tensor(np.outer(spread[used], [1, 1, 1, SWELL_SHARE]) ** 2)
-    stiffness = 2 * len(AMPLITUDES) * writes @ precisions.reshape(-1, 1).repeat_interleave(len(AMPLITUDES), 0)
+    reads = whole[:, used]
+    writes, spread = reads.T, looseness * np.repeat(AMPLITUDES, np.diff(grids.starts))[used]
+    variance = (np.outer(spread, [1, 1, 1, SWELL_SHARE]) ** 2).astype(np.float32)
+    stiffness = 2 * len(AMPLITUDES) * (writes @ precisions.repeat(len(AMPLITUDES)))[:, None]
 
-    generator = torch.Generator().manual_seed(0)
-    first = (0.3 * torch.randn(CHANNELS * len(AMPLITUDES), HIDDEN, generator=generator)).to(device)
-    first = first.repeat(len(objects), 1, 1).requires_grad_()
-    second = torch.zeros(len(objects), HIDDEN, CHANNELS, device=device, requires_grad=True)
-    nodes, velocity = torch.zeros(2, len(used), CHANNELS, device=device)
+    first = 0.3 * np.random.default_rng(0).standard_normal((len(_SUM), HIDDEN), np.float32)
+    second, rate = np.zeros((HIDDEN, CHANNELS), np.float32), 0.1 / (precisions @ (1 + offsets**2) + 100)
+    nodes, velocity = np.zeros((2, len(used), CHANNELS), np.float32)
     for step in range(steps):
         ahead = nodes + MOMENTUM * velocity
-        features = (reads @ ahead).reshape(len(objects), rows, -1).requires_grad_()
-        output = _decode(features, first, second)
-        error = (output[..., :3] * normals).sum(-1) + torch.maximum(output[..., 3], least) - offsets
-        error = torch.where(one_sided, error.clamp(min=0), error)
+        features = (reads @ ahead).reshape(len(offsets), len(_SUM))
+        output, hidden = _decode(features, first, second)
+        error = np.einsum("pk,pk->p", output[:, :3], normals) + np.maximum(output[:, 3], least) - offsets
+        error = np.where(one_sided, error.clip(0), error)
         # Outliers are cut ever harder, once large true departures have had time to grow.
-        weights = precisions / (1 + (error.detach() / (tolerance * (1 + 3 * 0.85**step))) ** 2)
-        pulls = torch.autograd.grad((weights * error**2).sum() / 2, [features, first, second])
+        force = precisions * error / (1 + (error / (tolerance * (1 + 3 * 0.85**step))) ** 2)
+        by_output = force[:, None] * np.column_stack([normals, output[:, 3] > least])
+        by_hidden = by_output @ second.T * (1 - hidden * hidden)
         prior = 1 / (variance + TAIL * ahead**2)
-        pull = writes @ pulls[0].reshape(-1, CHANNELS) + prior * ahead
+        pull = writes @ (by_output @ _SUM.T + by_hidden @ first.T).reshape(-1, CHANNELS) + prior * ahead
         velocity = MOMENTUM * velocity - pull / (stiffness + prior)
-        nodes = nodes + velocity
-        with torch.no_grad():
-            rate = 0.1 / ((precisions * (1 + offsets**2)).sum(1) + 100)[:, None, None]
-            first -= rate * pulls[1]
-            second -= rate * pulls[2]
+        nodes += velocity
+        first -= rate * (features.T @ by_hidden)
+        second -= rate * (hidden.T @ by_output)
 
-    with torch.no_grad():
-        everywhere = torch.zeros(whole.shape[1], CHANNELS, device=device)
-        everywhere[torch.from_numpy(used).to(device)] = nodes
-        parts = everywhere.split([int(g.starts[-1]) for g in grids])
-        baked = [_decode(g.dense_features(x), *w) for g, x, *w in zip(grids, parts, first, second, strict=True)]
-    return [
-        Correction((values.T.reshape(CHANNELS, *g.sizes[-1].tolist()) / 1000).cpu().numpy(), g.bounds)
-        for g, values in zip(grids, baked, strict=True)
-    ]
+    everywhere = np.zeros((whole.shape[1], CHANNELS), np.float32)
+    everywhere[used] = nodes
+    baked = _decode(grids.dense_features(everywhere), first, second)[0]
+    return Correction(np.ascontiguousarray(baked.T).reshape(CHANNELS, *grids.sizes[-1]) / 1000, grids.bounds)

@@ -14,6 +14,7 @@ from objslam.geometry.camera import Camera
 from objslam.geometry.planes import frame_on
 
 T_OPENCV_OPENGL = np.diag([1.0, -1, -1, 1])
+DEPTH_SAMPLE = (0.375, 0.875)  # where in a pixel its depth is taken: the first of the four standard samples
 
 
 class OpenGlScene:
@@ -47,7 +48,9 @@ class OpenGlScene:
             pose=frame_on(np.append(light / np.linalg.norm(light), 0), np.zeros(3)),
         )
         fx, fy, cx, cy = camera[:4]
-        self._camera = self._scene.add(pyrender.IntrinsicsCamera(fx, fy, cx + 0.5, cy + 0.5, znear=0.05, zfar=10))
+        self._camera = self._scene.add(
+            pyrender.IntrinsicsCamera(fx, fy, cx + DEPTH_SAMPLE[0], cy + DEPTH_SAMPLE[1], znear=0.05, zfar=10)
+        )
 
     def draw(self, T_world_camera: Array) -> tuple[Array, Array]:
         """Radiance and depth."""

@@ -8,11 +8,11 @@ from objslam.errors import InputError
 from objslam.sources.bop import BopScene
 from objslam.sources.folder import list_folder
 from objslam.sources.hand_eye import Mounted
+from objslam.sources.intrinsics import Intrinsics, intrinsics_file, read_intrinsics
 from objslam.sources.poses import PoseLog, Poses
 from objslam.sources.recording import Recording
 from objslam.sources.robot import Robot
 from objslam.sources.source import Source
-from objslam.sources.tables import read_intrinsics
 from objslam.sources.tum import list_tum
 
 BAG_SUFFIXES = (".bag", ".db3", ".mcap")
@@ -31,7 +31,7 @@ def open_recording(
 
 
 def is_recording(path: Path) -> bool:
-    marks = ("depth", "rgb.txt", "scene_camera.json", "metadata.yaml")
+    marks = ("depth", "Depth", "rgb.txt", "scene_camera.json", "metadata.yaml")
     return path.suffix.lower() in BAG_SUFFIXES or any((path / mark).exists() for mark in marks)
 
 
@@ -73,9 +73,10 @@ def _listed(path: Path, intrinsics: Path | str | None, depth_unit: float | None)
             " .bag or .mcap file"
         )
     listing = list_tum(path) if (path / "rgb.txt").exists() else list_folder(path)
-    K_file = Path(intrinsics or path / "cam_K.txt")
-    K = listing.K if listing.K is not None and not intrinsics and not K_file.exists() else read_intrinsics(K_file)
-    return Recording(path, listing, K, K_file, depth_unit)
+    K_file = Path(intrinsics or intrinsics_file(path))
+    if listing.K is not None and not intrinsics and not K_file.exists():
+        return Recording(path, listing, Intrinsics(listing.K), K_file, depth_unit)
+    return Recording(path, listing, read_intrinsics(K_file), K_file, depth_unit)
 
 
 def _with_poses(source: Source, poses: Path | str | Poses | Robot | None) -> Source:

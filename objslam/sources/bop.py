@@ -1,7 +1,6 @@
 """BOP data sets and their results files. Of scene_gt.json, only `read_truth` reads more than obj_id."""
 
 import csv
-import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,9 +16,11 @@ from objslam.sources.folder import FRAME_RATE
 from objslam.sources.images import read_colour, read_depth, read_masks
 from objslam.sources.poses import PoseLog, Poses
 from objslam.sources.source import Source
-from objslam.sources.tables import read_lines
+from objslam.sources.tables import read_csv
+from objslam.text import read_json
 
 MM = 0.001
+CURE = "restore it from the BOP data set"
 COLUMNS = ("scene_id", "im_id", "obj_id", "score", "R", "t", "time")
 
 
@@ -32,13 +33,6 @@ class Row(NamedTuple):
     score: float
     T_camera_mesh: Array
     seconds: float = -1  # for the whole image
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: cannot be read ({error}); restore it from the BOP data set") from error
 
 
 def _transform(R: Iterable[object], t: Iterable[object]) -> Array:
@@ -58,7 +52,7 @@ class BopScene(Source):
 
     def _by_image(self, name: str) -> dict[int, Any]:
         try:
-            return {int(image): entry for image, entry in read_json(self.path / name).items()}
+            return {int(image): entry for image, entry in read_json(self.path / name, CURE).items()}
         except (ValueError, AttributeError) as error:
             raise InputError(f"{self.path / name}: is not keyed by image ids; restore it") from error
 
@@ -127,7 +121,7 @@ def targets(dataset: Path, split: str) -> Iterator[tuple[int, BopScene, int, lis
     """
     path, counts = dataset / "test_targets_bop19.json", None
     if split.startswith("test") and path.exists():
-        counts = {(x["scene_id"], x["im_id"], x["obj_id"]): x["inst_count"] for x in read_json(path)}
+        counts = {(x["scene_id"], x["im_id"], x["obj_id"]): x["inst_count"] for x in read_json(path, CURE)}
     for number, scene in scenes(dataset, split).items():
         if not scene.has_masks:
             raise InputError(f"{scene.path}: needs mask_visib/ and scene_gt.json, which say what to look for and where")
@@ -150,11 +144,10 @@ def model_path(dataset: Path, obj_id: int, folders: tuple[str, ...] = ("models",
 
 def read_results(path: Path) -> list[Row]:
     cure, rows = f"give BOP's columns {','.join(COLUMNS)}", []
-    lines = read_lines(path, cure)
-    delimiter = next((mark for mark in ";\t" if lines and mark in lines[0][1]), ",")
-    for number, line in lines[bool(lines and "scene_id" in lines[0][1].lower()) :]:
+    lines = read_csv(path, cure)
+    for number, cells in lines[bool(lines and "scene_id" in lines[0][1][0].lower()) :]:
         try:
-            scene, image, obj_id, score, R, t, seconds = next(csv.reader([line], delimiter=delimiter))[:7]
+            scene, image, obj_id, score, R, t, seconds = cells[:7]
             T = _transform(R.split(), t.split())
             rows.append(Row(int(scene), int(image), int(obj_id), float(score), orthonormalised(T), float(seconds)))
         except ValueError as error:

@@ -6,13 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from objslam.errors import CorruptFrameError, InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
+from objslam.geometry.rig import Lens, Rig
 from objslam.model.frame import Frame, Masks, Timing
 from objslam.sources.images import read_colour, read_depth, read_masks
+from objslam.sources.intrinsics import Intrinsics
 from objslam.sources.poses import Poses, read_poses
 from objslam.sources.source import Source, check_depth_unit
 
@@ -37,14 +40,20 @@ class Listing(NamedTuple):
 class Recording(Source):
     poses_are_the_cameras = False
 
-    def __init__(self, path: Path, listing: Listing, K: Array, K_file: Path, depth_unit: float | None) -> None:
+    def __init__(
+        self, path: Path, listing: Listing, intrinsics: Intrinsics, K_file: Path, depth_unit: float | None
+    ) -> None:
         super().__init__(path)
         self.files, self.depth_unit = listing.frames, depth_unit or listing.depth_unit
         self.count, self.times = len(self.files), np.array([files.time for files in self.files])
         self.has_masks = any(files.masks for files in self.files)
         probes = self._probe()
-        self.camera = Camera.from_matrix(K, *probes[0][1].shape[::-1])
-        self._check_camera(K_file)
+        self.camera = Camera.from_matrix(intrinsics.K, *probes[0][1].shape[::-1])
+        self._check_camera(K_file, intrinsics.size)
+        self._lens = (
+            Lens(self.camera) if intrinsics.distortion is None else Lens(self.camera, tuple(intrinsics.distortion))
+        )
+        self._rig = Rig(self._lens, self._lens, np.eye(4))
         if depth_unit is None:
             check_depth_unit(probes[0][0], [depth for _, depth in probes], self.depth_unit)
 
@@ -80,7 +89,19 @@ class Recording(Source):
                     f"{path}: is {image.shape[1]}x{image.shape[0]}, but the first depth image is {size[1]}x{size[0]};"
                     " save colour, depth and masks aligned, at one size"
                 )
-        return Frame(files.time, colour, depth, self.camera, masks, timing=files.timing)
+        if masks:
+            masks = Masks(self._rig.depth(masks.labels), masks.categories)
+        return Frame(
+            files.time, self._rig.colour(colour), self._rig.depth(depth), self.camera, masks, timing=files.timing
+        )
+
+    def as_saved(self, labels: Array) -> Array:
+        """A label image of an undistorted frame, on the pixels of the frame's files."""
+        if not any(self._lens.distortion):
+            return labels
+        K, bend = self.camera.matrix, np.array(self._lens.distortion)
+        places = cv2.initInverseRectificationMap(K, bend, None, K, self.camera[4:], cv2.CV_32FC1)
+        return cv2.remap(labels.astype(np.uint16), *places, cv2.INTER_NEAREST)
 
     def _probe(self) -> list[tuple[Path, Array]]:
         """A few readable depth images from across the recording."""
@@ -95,8 +116,12 @@ class Recording(Source):
             raise InputError(problem)
         return probes
 
-    def _check_camera(self, K_file: Path) -> None:
+    def _check_camera(self, K_file: Path, size: tuple[int, int] | None) -> None:
         fx, fy, cx, cy, width, height = self.camera
+        if size not in (None, (width, height)):
+            raise InputError(
+                f"{K_file}: is for images of {size}, but these are {width}x{height}; give those of this mode"
+            )
         if not (0.3 < cx / width < 0.7 and 0.3 < cy / height < 0.7 and 0.2 < fx / width < 10 and 0.5 < fx / fy < 2):
             raise InputError(
                 f"{K_file}: focal length {fx:g}, {fy:g} and centre {cx:g}, {cy:g} do not suit {width}x{height} images;"

@@ -1,5 +1,6 @@
-"""Text files of numbers: tables, intrinsics and timestamps."""
+"""Text files of numbers: tables and timestamps."""
 
+import csv
 import re
 from pathlib import Path
 
@@ -7,20 +8,31 @@ import numpy as np
 
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
+from objslam.text import read_text
 
+MAX_ROWS = 1_000_000
+_DECIMAL_COMMAS = re.compile(r"(?:[-+]?\d+(?:,\d+)?(?:[eE][-+]?\d+)? *[;\t] *)+(?:[-+]?\d+(?:,\d+)?(?:[eE][-+]?\d+)?)?")
 _COMMENT = re.compile(r"#(?!N/A|NAME\?|[A-Z/0]+!).*")  # a spreadsheet's error cell is not one
 
 
 def read_lines(path: Path, cure: str) -> list[tuple[int, str]]:
     """The numbered lines that hold something besides a comment."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; {cure}") from error
-    except UnicodeError as error:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-    lines = enumerate((_COMMENT.sub("", line).strip() for line in text.splitlines()), 1)
+    lines = enumerate((_COMMENT.sub("", line).strip() for line in read_text(path, cure).splitlines()), 1)
     return [(number, line) for number, line in lines if line.strip(",;")]
+
+
+def read_csv(path: Path, cure: str) -> list[tuple[int, list[str]]]:
+    """The numbered rows, split at whichever of semicolon, tab, comma and space the first one has."""
+    if read_text(path, cure).count("\n") > MAX_ROWS + 1:
+        raise InputError(f"{path}: has over {MAX_ROWS:,} rows; thin it out")
+    lines = read_lines(path, cure)
+    delimiter = next((mark for mark in ";\t," if lines and mark in lines[0][1]), " ")
+    try:
+        return [
+            (number, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))) for number, line in lines
+        ]
+    except csv.Error as error:
+        raise InputError(f"{path}: {error}; {cure}") from error
 
 
 def split_cells(line: str) -> list[str]:
@@ -40,7 +52,7 @@ def read_table(path: Path, cure: str) -> tuple[list[str], Array]:
     header: list[str] = []
     rows: list[list[float]] = []
     for number, line in read_lines(path, cure):
-        cells = split_cells(line)
+        cells = split_cells(line.replace(",", ".") if _DECIMAL_COMMAS.fullmatch(line) else line)
         if not rows and not any(map(_is_number, cells)):
             header = [cell.lower() for cell in cells]
             continue
@@ -52,17 +64,6 @@ def read_table(path: Path, cure: str) -> tuple[list[str], Array]:
     if not rows:
         raise InputError(f"{path}: holds no numbers; {cure}")
     return header, np.array(rows)
-
-
-def read_intrinsics(path: Path) -> Array:
-    cure = "write the three rows 'fx 0 cx', '0 fy cy', '0 0 1' there, or name such a file with --intrinsics"
-    _, K = read_table(path, cure)
-    if K.size != 9:
-        raise InputError(f"{path}: holds {K.size} numbers, not 9; {cure}")
-    K = K.reshape(3, 3)
-    if not np.allclose([K[0, 1], K[1, 0], *K[2]], [0, 0, 0, 0, 1], atol=1e-6) or min(K[0, 0], K[1, 1]) <= 0:
-        raise InputError(f"{path}: not a pinhole camera matrix; {cure}")
-    return K
 
 
 def read_timestamps(path: Path, frames: int) -> Array:

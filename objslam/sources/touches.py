@@ -7,7 +7,7 @@ import numpy as np
 
 from objslam.errors import InputError
 from objslam.model.contact import DEFAULT_SIGMA, Contact
-from objslam.sources.tables import read_lines
+from objslam.sources.tables import read_csv
 
 REQUIRED, NORMAL = ("time", "x", "y", "z"), ("nx", "ny", "nz")
 COLUMNS = (*REQUIRED, *NORMAL, "sigma", "object_id")
@@ -29,17 +29,15 @@ def _number(path: Path, line: int, column: str, cell: str) -> float:
 
 
 def _read_columns(path: Path) -> dict[str, np.ndarray]:
-    lines = read_lines(path, CURE)
-    delimiter = next((mark for mark in ";\t," if lines and mark in lines[0][1]), " ")
-    rows = csv.reader((line for _, line in lines), delimiter=delimiter, skipinitialspace=True)
-    header = [name.strip().lower() for name in next(rows, [])]
+    rows = read_csv(path, CURE)
+    header = [name.strip().lower() for name in rows[0][1]] if rows else []
     wanted = REQUIRED + NORMAL * any(name in header for name in NORMAL)
     if missing := [name for name in wanted if name not in header]:
         raise InputError(f"{path}: the header has no column {missing[0]!r}; {CURE}")
     if repeated := [name for name in COLUMNS if header.count(name) > 1]:
         raise InputError(f"{path}: the header has two columns {repeated[0]!r}; keep one")
     table = []
-    for (line, _), cells in zip(lines[1:], rows, strict=False):
+    for line, cells in rows[1:]:
         if any(cells[len(header) :]):
             raise InputError(f"{path}: line {line} has {len(cells)} cells, but the header has {len(header)}; {CURE}")
         named = dict(zip(header, cells, strict=False))

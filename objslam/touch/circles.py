@@ -59,7 +59,7 @@ def sphere_gaps(depth: Array, circle: Circle, ball: float, movable: bool) -> tup
 
     A movable sphere is shifted sideways to fit too, and takes the circle with it.
     """
-    (rows, columns), centre = np.indices(depth.shape), np.array(circle[:2])
+    (rows, columns), centre = np.indices(depth.shape).astype(float), np.array(circle[:2])
     for _ in range(1 + 5 * movable):
         inside: Array = np.hypot(columns - centre[0], rows - centre[1]) < min(circle.radius, 0.98 * ball)
         offsets = np.column_stack([columns[inside], rows[inside]]) - centre

@@ -1,7 +1,5 @@
 """Reading tactile images, and ball presses with whatever is known about them."""
 
-import csv
-import json
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +9,8 @@ from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.sources.folder import COLOUR_SUFFIXES, images_in
 from objslam.sources.images import read_colour
-from objslam.sources.tables import read_lines
+from objslam.sources.tables import read_csv
+from objslam.text import read_json
 from objslam.touch.circles import Circle
 
 METADATA = "annotations/metadata.json"
@@ -47,13 +46,11 @@ def image_paths(path: Path) -> list[Path]:
 def _rows(path: Path, columns: tuple[str, ...], paths: list[Path]) -> dict[Path, list[float]]:
     """The numbers in those columns, by the image that each row's first cell names."""
     cure = f"give an image's name, and then the columns {', '.join(columns)}"
-    lines, by_stem, found = read_lines(path, cure), {each.stem: each for each in paths}, {}
-    delimiter = next((mark for mark in ";\t" if lines and mark in lines[0][1]), ",")
-    rows = csv.reader((line for _, line in lines), delimiter=delimiter, skipinitialspace=True)
-    header = [name.strip().lower() for name in next(rows, [])]
+    rows, by_stem, found = read_csv(path, cure), {each.stem: each for each in paths}, {}
+    header = [name.strip().lower() for name in rows[0][1]] if rows else []
     if missing := [name for name in columns if name not in header]:
         raise InputError(f"{path}: the header has no column {missing[0]!r}; {cure}")
-    for (number, _), cells in zip(lines[1:], rows, strict=False):
+    for number, cells in rows[1:]:
         try:
             values = [float(cells[header.index(name)].replace(",", ".")) for name in columns]
         except (ValueError, IndexError):
@@ -75,12 +72,12 @@ def read_ball_presses(
     root, circles = paths[0].absolute().parents[1], {}
     if is_py3dcal(paths[0]):
         try:
-            facts = json.loads((root / METADATA).read_bytes())
+            facts = read_json(root / METADATA, "restore it")
             diameter_mm, px_per_mm = (
                 diameter_mm or 2 * float(facts["probe_radius_mm"]),
                 px_per_mm or float(facts["px_per_mm"]),
             )
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{root / METADATA}: needs px_per_mm and probe_radius_mm; restore it") from error
         background = background or root / "blank_images/blank.png"
     if not diameter_mm or not px_per_mm:

@@ -1,6 +1,5 @@
 """Tactile sensors at work: recorded or live, each with its poses, giving contacts."""
 
-import json
 import queue
 import threading
 import time
@@ -19,6 +18,7 @@ from objslam.sources.folder import FRAME_RATE
 from objslam.sources.pose_stream import is_stream, listen
 from objslam.sources.poses import Poses, read_poses, read_transform
 from objslam.sources.tables import read_timestamps
+from objslam.text import read_json
 from objslam.touch.presses import image_paths, read_tactile
 from objslam.touch.sensor import Imprint, TactileSensor
 from objslam.touch.shading import Background
@@ -150,12 +150,10 @@ class Tactile:
         self.error: Exception | None = None  # of a live sensor
         self._stop, self._streams = threading.Event(), dict[tuple[str, str], Poses]()
         try:
-            document = json.loads(path.read_bytes())
+            document = read_json(path, 'write [{"sensor": ..., "source": ...}]')
             fingers = TypeAdapter(list[Finger]).validate_python([document] if isinstance(document, dict) else document)
         except ValidationError as error:
             raise InputError(f"{path}: {explained(error, Finger)}") from error
-        except (OSError, ValueError) as error:
-            raise InputError(f'{path}: cannot be read ({error}); write [{{"sensor": ..., "source": ...}}]') from error
         for finger in fingers:
             self._add(finger)
 

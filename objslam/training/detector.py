@@ -18,7 +18,7 @@ from objslam.geometry.arrays import Array
 from objslam.model.frame import Frame
 from objslam.simulation.clutter_views import ClutterViews
 from objslam.training.labelled import read_labelled
-from objslam.training.loop import train
+from objslam.training.loop import processes, train
 
 IMAGENET = "timm/resnet18.a1_in1k"
 BATCH = 4
@@ -74,9 +74,9 @@ def _fit(model: SlimMaskRCNN, draw: Callable[[Generator], list[View]], steps: in
         rng = np.random.default_rng([1, seed])
         return collate([example(rng, *view) for view in draw(rng)])
 
-    out.parent.mkdir(parents=True, exist_ok=True)
     train(model, batch_at, steps, rate, out.with_suffix(".checkpoint"), max_gradient=5)
-    save_detector(model, out)
+    if processes().is_main_process:
+        save_detector(model, out)
 
 
 def train_detector(out: Path, steps: int, models: int = 900) -> None:

@@ -1,6 +1,5 @@
 """A user's labelled frames, from a COCO instance file."""
 
-import json
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from objslam.model.frame import Frame, Masks
 from objslam.sources import open_folder
 from objslam.sources.images import read_colour
 from objslam.sources.recording import Recording
+from objslam.text import read_json
 
 IMAGE_FOLDERS = (".", "rgb", "images")
 CURE = "export the labels as COCO instance segmentation"
@@ -65,7 +65,7 @@ def read_labelled(path: Path, config: Config) -> list[tuple[Frame, Array | None]
 
     views = []
     try:
-        document = json.loads(path.read_bytes())
+        document = read_json(path, CURE)
         names = {each["id"]: each["name"].strip().lower() for each in document["categories"]}
         names = {key: config.detector_classes.get(name, name) for key, name in names.items()}
         if not document["annotations"] or not all(each.get("segmentation") for each in document["annotations"]):

@@ -16,7 +16,7 @@ LEVELS, STEPS, CAP = 70, 160, 3
 HANDLE_REACH = 0.25  # of the body's radius
 
 
-def _heading(points: Array) -> tuple[Array, Array]:
+def _heading(points: Array, hollow: bool) -> tuple[Array, Array]:
     """`T_mesh_shape`, with x along a handle or else the long side; and which points are on a handle."""
     height = points[:, 2].max()
     foot = cv2.minAreaRect(points[points[:, 2] < 0.1 * height, :2].astype(np.float32))
@@ -27,7 +27,7 @@ def _heading(points: Array) -> tuple[Array, Array]:
     np.maximum.at(reach, (level, sector), radius)
     # A handle is what has no match on the far side.
     beyond = radius - np.maximum(np.roll(reach, 12, axis=1), np.median(reach, axis=1)[:, None])[level, sector]
-    if (beyond > HANDLE_REACH * np.median(reach)).mean() > 0.004:
+    if hollow and (beyond > HANDLE_REACH * np.median(reach)).mean() > 0.004:
         x, y = offsets[beyond > HANDLE_REACH * np.median(reach)].mean(axis=0)
         handle = (beyond > 0.003) & (np.cos(azimuth - np.arctan2(y, x)) > 0.85)
         return rigid(None, (*foot[0], 0)) @ about_z(np.arctan2(y, x)), handle
@@ -53,14 +53,18 @@ class Measured:
         """The mesh stands on z = 0, in metres."""
         surface = exterior(painted)[0]
         self._field: Field = distance_field(surface, voxel_size(painted.mesh.vertices))[0]
-        self._T_mesh_shape, on_handle = _heading(surface.points)
+        self._T_mesh_shape, heights = (
+            _heading(surface.points, True)[0],
+            np.linspace(0, surface.points[:, 2].max(), STEPS),
+        )
+        filled = self._inside(np.column_stack([np.zeros((STEPS, 2)), heights]))
+        self._underside, self._floor = heights[filled][[0, -1]] if filled.any() else (0.0, 0.003)
+        self.hollow = self._floor < 0.4 * heights[-1]
+        self._T_mesh_shape, on_handle = _heading(surface.points, self.hollow)
         self.points = apply(invert(self._T_mesh_shape), surface.points)
         self._handle_points, body = self.points[on_handle], self.points[~on_handle]
         self._size = np.array([*2 * np.abs(body[:, :2]).max(axis=0), body[:, 2].max()])
-        heights = np.linspace(0, self._size[2], STEPS)
-        filled = self._inside(np.column_stack([np.zeros((STEPS, 2)), heights]))
-        self._floor = heights[filled].max() if filled.any() else 0.003
-        self.hollow, self.has_handle = self._floor < 0.4 * self._size[2], len(self._handle_points) > 60
+        self.has_handle = len(self._handle_points) > 60
 
     def _inside(self, points: Array) -> Array:
         found = nearest(self._field, apply(self._T_mesh_shape, points.reshape(-1, 3)))
@@ -115,8 +119,10 @@ class Measured:
                 [disc(0, CAP, z[0], MIN_HALF_THICKNESS), wall, disc(-1, CAP, z[-1], MIN_HALF_THICKNESS)[:, ::-1]]
             )
         else:
-            half = max(self._floor / 2, MIN_HALF_THICKNESS)
-            profile = np.hstack([disc(0, WALL_START, half, half, 0.97), wall])
+            half = max((self._floor - self._underside) / 2, MIN_HALF_THICKNESS)
+            base, foot = disc(0, WALL_START - 1, self._floor - half, half, 0.97), wall[:, :1].copy()
+            foot[5:] = min(half, 0.003)
+            profile = np.hstack([base, foot, wall])
         handle = np.zeros((HANDLE_ROWS, 0))
         if with_handle:
             handle = _handle(self._handle_points, np.interp(self._handle_points[:, 2].mean(), z, wall[0] + wall[6]))

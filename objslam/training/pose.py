@@ -4,23 +4,22 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from accelerate import PartialState
-from rich.progress import track
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor
 
+from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.transforms import invert
-from objslam.pose.dino import Dino
+from objslam.pose.dino import REPOSITORY, Dino
 from objslam.pose.network import Inputs, PoseNetwork, appearance
 from objslam.pose.rigid_fit import NORMAL_SHARPNESS, POINT_SIGMA
 from objslam.pose.views import TEMPLATES, View, cut_view, principal_frame, stacked, template_views
 from objslam.simulation.prints import packaging
 from objslam.simulation.tumbled import painted_thing, tumbled_frame
-from objslam.training.loop import train
+from objslam.training.loop import cached_examples, processes, train
 
 QUERIES = 20  # of each object
-OBJECTS_A_STEP = 2
+OBJECTS_A_STEP, SHEETS = 2, 6
 ROTATION_SHARPNESS = 6.0
 FLIPS = torch.tensor([[1.0, 1, 1, 1], [1, -1, -1, 1], [-1, 1, -1, 1], [-1, -1, 1, 1]])
 
@@ -45,19 +44,6 @@ def example(seed: int, sheet: Array, dino: Dino) -> dict[str, Tensor]:
     T_object_view[:, :3, 3] /= diameter
     tensors = [appearance(dino(images), images), *map(torch.from_numpy, (samples, anchors, T_object_view))]
     return {name: x.half().cpu() for name, x in zip((*Inputs._fields, "T_object_view"), tensors, strict=True)}
-
-
-def cached_examples(folder: Path, count: int) -> list[dict[str, Tensor]]:
-    """Make those that the folder lacks, sharing the work among the processes."""
-    state, paths = PartialState(), [folder / f"{seed}.safetensors" for seed in range(count)]
-    folder.mkdir(parents=True, exist_ok=True)
-    missing = [path for path in paths[state.process_index :: state.num_processes] if not path.exists()]
-    dino, sheets = Dino(state.device), [packaging(np.random.default_rng(seed)) for seed in range(min(count, 6))]
-    for path in track(missing, "Rendering", disable=not state.is_main_process):
-        save_file(example(int(path.stem), sheets[int(path.stem) % len(sheets)], dino), path.with_suffix(".partial"))
-        path.with_suffix(".partial").replace(path)
-    state.wait_for_everyone()
-    return [load_file(path) for path in paths]
 
 
 class Loss(torch.nn.Module):
@@ -89,8 +75,16 @@ class Loss(torch.nn.Module):
 
 
 def train_pose(out: Path, steps: int, objects: int, cache: Path, with_geometry: bool = True) -> None:
+    try:
+        dino = Dino(processes().device)
+    except OSError as error:
+        raise InputError(
+            f"{REPOSITORY} cannot be loaded; download it on a machine that reaches Hugging Face"
+        ) from error
+    sheets = [packaging(np.random.default_rng(seed)) for seed in range(min(objects, SHEETS))]
+    examples = cached_examples(cache, objects, lambda seed: example(seed, sheets[seed % len(sheets)], dino))
     torch.manual_seed(0)
-    examples, network = cached_examples(cache, objects), PoseNetwork(with_geometry)
+    network = PoseNetwork(with_geometry)
 
     def batch_at(seed: int) -> tuple[tuple[Inputs, Tensor], ...]:
         rng = np.random.default_rng([3, seed])
@@ -100,7 +94,6 @@ def train_pose(out: Path, steps: int, objects: int, cache: Path, with_geometry: 
         views = [Inputs(*(each[name].float() for name in Inputs._fields)) for each in drawn]
         return tuple(zip(views, flipped, strict=True))
 
-    out.parent.mkdir(parents=True, exist_ok=True)
     train(Loss(network), batch_at, steps, 1.5e-3, out.with_suffix(".checkpoint"), max_gradient=2)
-    if PartialState().is_main_process:
+    if processes().is_main_process:
         save_file({name: x.half().cpu().contiguous() for name, x in network.state_dict().items()}, out)

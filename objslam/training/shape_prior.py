@@ -13,7 +13,7 @@ from objslam.geometry.arrays import Array
 from objslam.geometry.swept import HALF_THICKNESS, HEIGHT
 from objslam.shape.outline import CODE_SIZE, OUTLINE_SIZE, OutlineParts, outline_of
 from objslam.shape.procedural import GENERATORS, Shape
-from objslam.training.loop import train
+from objslam.training.loop import processes, train
 
 BATCH = 64  # shapes of each category
 TOLERANCE_MM = 0.16  # the surface error that costs as much as one unit of code
@@ -139,14 +139,16 @@ def train_shape_prior(
         noise = torch.randn(len(outlines), BATCH, CODE_SIZE, generator=generator)
         return outlines[:, chosen], log_scales[:, chosen], noise
 
-    out.parent.mkdir(parents=True, exist_ok=True)
     train(model, batch_at, steps, 3e-3, out.with_suffix(".checkpoint"), max_gradient=100)
     model.cpu().requires_grad_(False)
     weights = model.decoder_weights() | _shape_gaussians(log_scales, *model.encode(outlines))
     examples = {name: generate(np.random.default_rng(0), 1).field for name, generate in GENERATORS.items()}
     examples |= {name: own[0].field for name, own in collection.items() if name not in examples}
     traits = {name: {"solid": field.solid, "handle": bool(field.handle.size)} for name, field in examples.items()}
-    save_file({name: w.contiguous().numpy() for name, w in weights.items()}, out, {"categories": json.dumps(traits)})
+    if processes().is_main_process:
+        save_file(
+            {name: w.contiguous().numpy() for name, w in weights.items()}, out, {"categories": json.dumps(traits)}
+        )
 
     held_back, scales = _dataset(
         min(shapes, 300), 1, {name: kept_back[name] or own for name, own in collection.items()}

@@ -22,12 +22,12 @@ from objslam.touch.shading import Background, strength
 from objslam.touch.slopes import row_inputs
 from objslam.training.loop import train
 
-HIDDEN, STEPS, BATCH = 24, 4000, 1024
+HIDDEN, STEPS, BATCH = 24, 10_000, 1024
 FEWEST, MOST, HELD_BACK = 6, 300, 5  # presses; every fifth is held back
 TRUSTED = 0.96  # of a circle's radius: the rim itself is never found exactly
 SKIRT = 3.3  # radii out to which the gel is drawn down by an unknown amount
 QUIET = 2.2  # times the typical change of the untouched gel
-PLACE_JITTER = 0.08  # so that the network learns how the light varies, and not where the balls were
+PLACE_JITTER = 0.15  # so that the network learns how the light varies, and not where the balls were
 log = logging.getLogger("objslam")
 
 

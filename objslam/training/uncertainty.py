@@ -1,11 +1,14 @@
 """Fit the vertices' standard deviations to the errors of simulated runs."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from rich.progress import track
+import torch
+from scipy.linalg import sqrtm
+from torch import Tensor
 
 from objslam.config import Config
 from objslam.evaluation.shapes import distance_to_mesh, match
@@ -18,10 +21,12 @@ from objslam.simulation.finger import Finger
 from objslam.simulation.scene import SceneSpec
 from objslam.simulation.simulator import Simulator
 from objslam.slam import Slam
+from objslam.training.loop import cached_examples, processes, train
 
 FIRST_SEED = 1000  # above those of the benchmarks
 KINDS = ("mug", "mug", "mug", "bowl", "bottle", "can", "box", "fruit", "toy", "tool")
 VIEWS = (1, 1, 2, 3, 12, 24)  # the second is touched, and the fifth has a sloppy robot
+BASES, STEPS, BATCH = ("coded", "hull"), 1500, 2048
 VERTICES, COVERAGE = 1500, 96.5  # a little over the usual share, since real shapes are less regular than these
 
 
@@ -53,10 +58,23 @@ def _objects(seed: int) -> Iterator[tuple[str, Array]]:
         yield "hull" if item.code is None else "coded", np.column_stack([errors, origin[chosen], cues[chosen]])
 
 
-def _fit(rows: Array) -> dict[str, float]:
-    errors, inferred, cues = rows[:, 0], rows[:, 1] == Origin.INFERRED, rows[:, 2:]
-    weights = np.linalg.lstsq(cues, np.log(errors + 5e-5), rcond=1e-8)[0]
-    ratios = errors / np.exp(cues @ weights)
+def _rows(scene: int) -> dict[str, Tensor]:
+    return {f"{base} {i}": torch.from_numpy(rows) for i, (base, rows) in enumerate(_objects(FIRST_SEED + scene))}
+
+
+class LogError(torch.nn.Module):
+    """A linear regression for each base, on whitened cues."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weights = torch.nn.Parameter(torch.zeros(len(BASES), len(CUES)))
+
+    def forward(self, cues: Tensor, targets: Tensor) -> Tensor:
+        return ((cues @ self.weights[..., None])[..., 0] - targets).square().mean()
+
+
+def _with_factors(rows: Array, weights: Array) -> dict[str, float]:
+    inferred, ratios = rows[:, 1] == Origin.INFERRED, rows[:, 0] / np.exp(rows[:, 2:] @ weights)
     fitted = dict(zip(CUES, weights, strict=True))
     for name, group in (("inferred_factor", inferred), ("measured_factor", ~inferred)):
         fitted[name] = np.percentile(ratios[group], COVERAGE) / 2
@@ -64,7 +82,22 @@ def _fit(rows: Array) -> dict[str, float]:
 
 
 def train_uncertainty(out: Path, scenes: int) -> None:
-    found = [each for seed in track(range(FIRST_SEED, FIRST_SEED + scenes), "Simulating") for each in _objects(seed)]
-    weights = {base: _fit(np.vstack([rows for kind, rows in found if kind == base])) for base in ("coded", "hull")}
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(json.dumps(weights, indent=1) + "\n")
+    """The simulated runs take nearly all of the time, so they are kept beside `out` until it is written."""
+    found = cached_examples(cache := out.with_suffix(".scenes"), scenes, _rows)
+    tables = [
+        np.vstack([x.numpy() for each in found for name, x in each.items() if name.startswith(base)]) for base in BASES
+    ]
+    whiteners = [
+        np.linalg.pinv(np.real(sqrtm(x[:, 2:].T @ x[:, 2:] / len(x) + 1e-9 * np.eye(len(CUES)))), 1e-4) for x in tables
+    ]
+
+    def batch_at(seed: int) -> tuple[Tensor, Tensor]:
+        drawn = [rows[np.random.default_rng(seed).integers(len(rows), size=BATCH)] for rows in tables]
+        cues = np.array([rows[:, 2:] @ whitener for rows, whitener in zip(drawn, whiteners, strict=True)])
+        return torch.tensor(cues).float(), torch.tensor(np.log(np.array(drawn)[..., 0] + 5e-5)).float()
+
+    train(model := LogError(), batch_at, STEPS, 0.1, out.with_suffix(".checkpoint"), max_gradient=10)
+    if processes().is_main_process:
+        fits = zip(BASES, tables, whiteners, model.weights.detach().cpu().numpy(), strict=True)
+        out.write_text(json.dumps({base: _with_factors(rows, W @ x) for base, rows, W, x in fits}, indent=1) + "\n")
+        shutil.rmtree(cache)
