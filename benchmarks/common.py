@@ -1,10 +1,15 @@
 """Simulated scenes on disk, and tables of results."""
 
 import json
+import subprocess
+import sys
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from objslam.simulation.scene import SceneSpec
 from objslam.simulation.simulator import Simulator
@@ -16,6 +21,7 @@ WORK = Path("runs/benchmarks")
 FIRST_SEED = 101
 FUSED_FRAMES = 60
 MM = 1000
+POLL = 0.05
 
 
 def simulators(scene: str, seeds: int) -> list[Simulator]:
@@ -32,6 +38,19 @@ def recorded(scene: str, simulator: Simulator) -> Path:
             write_image(folder / f"truth/{index:06d}.png", simulator.true_labels(index))
         (folder / "spec.json").write_text(spec)
     return folder
+
+
+def measured(*arguments: str | Path) -> tuple[str, float, float]:
+    """A Python process's output, its seconds, and the peak gigabytes of it and its children together."""
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True)
+    while process.poll() is None:
+        with suppress(psutil.Error, subprocess.TimeoutExpired):
+            peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children()]))
+            process.wait(POLL)
+    if process.returncode:
+        raise SystemExit(f"{arguments} failed")
+    return process.stdout.read(), time.perf_counter() - start, peak / 1e9
 
 
 def print_header(*names: str) -> None:

@@ -1,49 +1,29 @@
 """Time and memory of whole processes on a simulated scan, beside Open3D; then of the mapper's inner steps."""
 
 import json
-import subprocess
-import sys
-import time
 import timeit
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import psutil
 import typer
 
-from benchmarks.common import WORK, medians, print_header, print_row, recorded, simulators
+from benchmarks.common import WORK, measured, medians, print_header, print_row, recorded, simulators
 from objslam import Config
 from objslam.mapping.mapper import WINDOW_SCHEDULE, Mapper
 from objslam.shape.prior import load_prior
 from objslam.sources import open_folder
 from objslam.tracking.tracker import Tracker
 
-POLL = 0.1
-
-
-def _measured(*arguments: str | Path) -> tuple[str, float, float]:
-    """A Python process's output, its seconds, and the peak gigabytes of it and its children together."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True)
-    while process.poll() is None:
-        with suppress(psutil.Error, subprocess.TimeoutExpired):
-            peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children()]))
-            process.wait(POLL)
-    if process.returncode:
-        raise SystemExit(f"{arguments} failed")
-    return process.stdout.read(), time.perf_counter() - start, peak / 1e9
-
 
 def _objslam(folder: Path, detector: str) -> list[float]:
     out = WORK / "run"
-    _, seconds, memory = _measured("-m", "objslam", "run", folder, "--out", out, "--overwrite", "--detector", detector)
+    _, seconds, memory = measured("-m", "objslam", "run", folder, "--out", out, "--overwrite", "--detector", detector)
     stats = json.loads((out / "stats.json").read_bytes())
     return [stats["frames"] / stats["loop_seconds"], stats["frames"] / stats["tracking_seconds"], seconds, memory]
 
 
 def _open3d(folder: Path) -> list[float]:
-    output, seconds, memory = _measured("-m", "benchmarks.peer", folder)
+    output, seconds, memory = measured("-m", "benchmarks.peer", folder)
     frames = len(open_folder(folder))
     return [frames / float(output), frames / float(output), seconds, memory]
 

@@ -114,7 +114,7 @@ def run(
     origin, feed = known.path if known else out, None
     if config.real_time:
         frames = feed = Feed(frames, not (known and known.is_live), stop)
-    progress("Loading kernels (the first run compiles them)", 0)
+    progress("Loading", 0)
     with ExitStack() as stack:
         monitor, publisher = Monitor(feed, known.poses if known else None), None
         if config.real_time or view:

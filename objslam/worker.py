@@ -15,6 +15,8 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from importlib import import_module
 from pkgutil import resolve_name
 from typing import IO, Any, TypeVar
 
@@ -42,10 +44,10 @@ class _Host:
 
 
 class _RemoteHost:
-    def __init__(self, niceness: int) -> None:
+    def __init__(self, module: str) -> None:
         # Its own process group keeps Ctrl-C away from it: it must outlive an interrupt, to finish the map.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(niceness)],
+            [sys.executable, "-P", "-m", __name__, module],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
@@ -65,6 +67,14 @@ class _RemoteHost:
         return result
 
 
+_early: dict[str, _RemoteHost] = {}
+
+
+def start_early(module: str) -> None:
+    """Have the next worker of that module do its imports while this process does its own."""
+    _early[module] = _RemoteHost(module)
+
+
 def _stop(process: "subprocess.Popen[bytes]") -> None:
     process.kill()
     process.communicate()
@@ -79,7 +89,12 @@ class Worker:
     """Makes an object with the "module:function" named, then calls its methods in order, without waiting for them."""
 
     def __init__(self, maker: str, *arguments: object, own_process: bool = True, niceness: int = 0) -> None:
-        self._host = _RemoteHost(niceness) if own_process else _Host()
+        module = maker.partition(":")[0]
+        self._host: _Host | _RemoteHost = _Host()
+        if own_process:
+            self._host = _early.pop(module) if module in _early else _RemoteHost(module)
+        if isinstance(self._host, _RemoteHost) and niceness:
+            os.setpriority(os.PRIO_PROCESS, self._host.process.pid, os.getpriority(os.PRIO_PROCESS, 0) + niceness)
         self._caller = ThreadPoolExecutor(1)
         self.seconds: dict[str, float] = defaultdict(float)  # by method
         self.started = self.submit("start", maker, *arguments)
@@ -102,10 +117,11 @@ class Worker:
 
 
 def _serve() -> None:
-    os.nice(int(sys.argv[1]))
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # service managers signal every process; it ends with its pipe
     host, answers = _Host(), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library's printing must not get into the answers
+    with suppress(Exception):  # `start` meets the error again, and reports it
+        import_module(sys.argv[1])
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         try:
             result = host.call(*pickle.load(sys.stdin.buffer))

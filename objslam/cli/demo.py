@@ -25,7 +25,7 @@ PRESSES = 20
 def run_demo(out: Path, overwrite: bool) -> None:
     check_folder(out, overwrite)
     with progress_bar() as bar:
-        task = bar.add_task("Simulating a scan (the first run compiles its kernels)", total=SceneSpec().frames)
+        task = bar.add_task("Simulating a scan", total=SceneSpec().frames)
         simulator = Simulator(SceneSpec())
         frames = list(bar.track(simulator, task_id=task))
     result = map_with_progress(frames, out, Config(), (), overwrite)

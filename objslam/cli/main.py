@@ -56,6 +56,9 @@ def run(
     port: o.Port = PORT,
 ) -> None:
     """Replay a recording into an object map."""
+    from objslam.worker import start_early
+
+    start_early("objslam.mapping.warm_up")
     from objslam.cli.mapping import map_with_progress
     from objslam.sources import Robot, open_recording
     from objslam.viewer import Address

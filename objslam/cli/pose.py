@@ -15,11 +15,11 @@ from objslam.errors import InputError
 from objslam.export.pictures import pose_overlay
 from objslam.export.run_folder import make_writable
 from objslam.geometry.arrays import Array
+from objslam.geometry.meshing import Mesh, mesh_field
 from objslam.pose.estimator import DOUBTFUL, PoseEstimator
 from objslam.pose.model import Model, load_model
 from objslam.sources import bop
 from objslam.sources.images import read_masks, write_image
-from objslam.sources.meshes import read_mesh
 from objslam.sources.source import Source
 from objslam.worker import on_both_cores
 
@@ -90,6 +90,7 @@ def pose_frame(
     if frame.T_world_camera is not None:
         document["T_world_mesh"] = (frame.T_world_camera @ pose.T_camera_mesh).tolist()
     out.write_text(json.dumps(document | {"symmetries": model.symmetries.round(6).tolist()}, indent=1))
-    write_image(out.with_suffix(".jpg"), pose_overlay(frame, read_mesh(mesh, unit).mesh, pose.T_camera_mesh))
+    vertices, faces = mesh_field(model.field)
+    write_image(out.with_suffix(".jpg"), pose_overlay(frame, Mesh(vertices + model.centre, faces), pose.T_camera_mesh))
     doubt = " That is low: it is probably another object, or --mesh-unit is wrong." * (pose.score < DOUBTFUL)
     typer.echo(f"Wrote {out} and {out.with_suffix('.jpg').name}. Score {pose.score:.2f}.{doubt}")

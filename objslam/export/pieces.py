@@ -13,7 +13,7 @@ from objslam.geometry.meshing import Mesh
 
 FACES, TOLERANCE = 2000, 0.0035
 SEARCH = {"resolution": 600, "mcts_nodes": 8, "mcts_iterations": 20, "mcts_max_depth": 2, "seed": 0}
-_ONE_AT_A_TIME = threading.Lock()  # the decimator keeps its mesh in a global
+_ONE_AT_A_TIME = threading.Lock()  # the decimator keeps its mesh in a global, and CoACD its logger
 SLIVER = 1e-9  # cubic metres: engines refuse a piece with no volume
 
 
@@ -42,7 +42,8 @@ def convex_hull(points: Array) -> Mesh | None:
 def _decomposed(mesh: Mesh) -> dict[str, Array]:
     import coacd
 
-    coacd.set_log_level("off")
+    with _ONE_AT_A_TIME:
+        coacd.set_log_level("off")
     coarse = coacd.Mesh(*decimated(mesh, FACES))
     found = coacd.run_coacd(coarse, TOLERANCE, real_metric=True, preprocess_mode="off", merge=False, **SEARCH)
     return {f"{index:04d}": vertices for index, (vertices, _) in enumerate(found)}

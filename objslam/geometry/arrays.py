@@ -1,6 +1,7 @@
 """The array type and the compiler settings that all kernels share."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy.typing as npt
+from numba.core import event
 
 from objslam.cache import cache_root
 
@@ -21,6 +23,23 @@ def _cache_folder() -> str:
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
     digest = hashlib.sha256(b"".join(text for text in sources if b"kernel\ndef " in text)).hexdigest()[:12]
     return str((Path(numba.config.CACHE_DIR, "objslam") if numba.config.CACHE_DIR else cache_root()) / digest)
+
+
+class _Notice(event.Listener):
+    """Says once why this run is slow."""
+
+    said = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("objslam."):
+            self.said = True
+            logging.getLogger("objslam").info("Compiling kernels, which can take a minute. Later runs reuse them.")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def _compiled(function: Function, **options: bool) -> Function:

@@ -47,7 +47,7 @@ class _Grids:
 
     def dense_features(self, nodes: Array) -> Array:
         """Every grid's features at the nodes of the finest."""
-        grids = []
+        grids = list[Array]()
         for size, start in zip(self.sizes, self.starts, strict=False):
             grid = nodes[start : start + size.prod()].reshape(*size, CHANNELS)
             for coarse, fine in zip(size, self.sizes[-1], strict=True):
@@ -66,9 +66,9 @@ def _decode(features: Array, first: Array, second: Array) -> tuple[Array, Array]
 def fit_correction(samples: Samples, bounds: Array, looseness: float, steps: int) -> Correction:
     """`looseness` is how much wider than a coded shape's its prior is."""
     grids, one_sided = _Grids(bounds), samples.kinds == FREE_SPACE
-    tolerance = np.where(samples.kinds == TOUCH, 8.0, 1500 * samples.sigmas) + 1e-3
+    limits = np.where(samples.kinds == TOUCH, 8.0, 1500 * samples.sigmas) + 1e-3
     columns = samples.normals, 1000 * samples.offsets, 1e-6 * samples.precisions, 1000 * least_swell(samples.walls)
-    normals, offsets, precisions, least, tolerance = (each.astype(np.float32) for each in (*columns, tolerance))
+    normals, offsets, precisions, least, tolerance = (each.astype(np.float32) for each in (*columns, limits))
 
     # Only the nodes that some sample reaches can leave zero.
     whole = grids.interpolation(samples.feet)

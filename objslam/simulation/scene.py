@@ -39,6 +39,7 @@ class SceneSpec(BaseModel):
     roll_degrees: float = 5.73
     distance: float = 0.6
     width: int = 640
+    height: int | None = None  # three quarters of the width by default
     textured_table: bool = True
     miss_rate: float = 0.05
     pose_noise: float | None = None  # metres of error in the robot's poses; None gives no poses

@@ -33,7 +33,7 @@ class Simulator:
     def __init__(self, spec: SceneSpec) -> None:
         self.spec, self.objects, self.poses = spec, place_objects(spec), camera_path(spec)
         self.times = np.arange(spec.frames) / FRAME_RATE
-        width, height = spec.width, spec.width * 3 // 4
+        width, height = spec.width, spec.height or spec.width * 3 // 4
         self.camera = Camera(0.95 * width, 0.95 * width, 0.497 * width, 0.504 * height, width, height)
         self._stage(self.objects)
         self._opengl: OpenGlScene | None = None

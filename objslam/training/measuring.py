@@ -58,7 +58,9 @@ class Measured:
             np.linspace(0, surface.points[:, 2].max(), STEPS),
         )
         filled = self._inside(np.column_stack([np.zeros((STEPS, 2)), heights]))
-        self._underside, self._floor = heights[filled][[0, -1]] if filled.any() else (0.0, 0.003)
+        self._underside, self._floor = (
+            (float(heights[filled][0]), float(heights[filled][-1])) if filled.any() else (0.0, 0.003)
+        )
         self.hollow = self._floor < 0.4 * heights[-1]
         self._T_mesh_shape, on_handle = _heading(surface.points, self.hollow)
         self.points = apply(invert(self._T_mesh_shape), surface.points)
