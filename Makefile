@@ -11,7 +11,8 @@ demo: setup
 
 test: setup
 	command -v chromium || command -v google-chrome || ($(APT) update && $(APT) install -y chromium) || echo "Skipping the viewer tests"
-	$(BIN)/pytest
+	ldconfig -p | grep -q libEGL_mesa || ($(APT) update && $(APT) install -y libegl1 libgl1 libgl1-mesa-dri) || echo "Skipping pyrender"
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -45,12 +45,14 @@ def _decomposed(mesh: Mesh) -> dict[str, Array]:
     with _ONE_AT_A_TIME:
         coacd.set_log_level("off")
     coarse = coacd.Mesh(*decimated(mesh, FACES))
-    found = coacd.run_coacd(coarse, TOLERANCE, real_metric=True, preprocess_mode="off", merge=False, **SEARCH)
+    size = float(np.linalg.norm(np.ptp(mesh.vertices, axis=0)))
+    tolerance = max(TOLERANCE, 0.04 * (size - 0.17))  # a large, rough hull would take minutes
+    found = coacd.run_coacd(coarse, tolerance, real_metric=True, preprocess_mode="off", merge=False, **SEARCH)
     return {f"{index:04d}": vertices for index, (vertices, _) in enumerate(found)}
 
 
 def convex_pieces(mesh: Mesh) -> list[Mesh]:
-    """Of a closed mesh, each within about TOLERANCE of it. They are cached, so that other formats cost nothing."""
+    """Of a closed mesh, each within about TOLERANCE of a small one. They are cached, so that other formats cost nothing."""
     settings = repr((FACES, TOLERANCE, SEARCH, version("coacd"))).encode()
     key = hashlib.sha256(settings + mesh.vertices.astype(np.float32).tobytes() + mesh.faces.tobytes()).hexdigest()
     corners = cached("pieces", key, lambda: _decomposed(mesh))

@@ -19,7 +19,7 @@ from objslam.geometry.meshing import Mesh
 from objslam.geometry.painted import Painted, cell_numbers, simplified
 from objslam.geometry.planes import frame_on, heights, transform_plane
 from objslam.geometry.transforms import apply, invert, rigid
-from objslam.grasping.space import obstacle_mesh, surroundings
+from objslam.grasping.space import SPACING, obstacle_mesh, surroundings
 from objslam.model.map_object import MapObject
 from objslam.model.object_map import ObjectMap
 from objslam.sources.poses import read_transform
@@ -28,6 +28,7 @@ from objslam.worker import on_both_cores
 VISUAL_FACES, OBSTACLE_FACES, MOST_BOXES = 12_000, 100_000, 1500
 SUPPORT_THICKNESS, SUPPORT_MARGIN = 0.02, 0.1
 WALL_DENSITY, SOLID_DENSITY, THIN = 1800.0, 600.0, 0.008  # kg/m³ of crockery and of packaged goods
+BOX_GAP = 0.005  # convex pieces bulge
 FLOATING, FOOT = 0.004, 0.002
 Progress = Callable[[str, int, int], None]  # the stage, and its steps done and in all
 
@@ -133,19 +134,19 @@ def _support(object_map: ObjectMap, plane: Array, seen: Array) -> Box:
     return Box(T @ rigid(None, (*(low + high) / 2, -SUPPORT_THICKNESS / 2)), np.append(high - low, SUPPORT_THICKNESS))
 
 
-def _boxes(points: Array, object_map: ObjectMap, cell: float) -> list[Box]:
-    """Around the points of each cell. One that would reach into an object is split."""
+def _boxes(points: Array, objects: list[tuple[MapObject, Array]], cell: float) -> list[Box]:
+    """Around the points of each cell. One that would reach into one of the objects, given with their bounds, is split."""
     cells = cell_numbers(points, cell)
     order, found = np.argsort(cells), []
     lattice = np.moveaxis(np.indices((4, 4, 4)), 0, -1).reshape(-1, 3) / 3 - 0.5
-    bounds = np.array([[(x := item.world_mesh.vertices).min(axis=0), x.max(axis=0)] for item in object_map.objects])
     for group in np.split(points[order], np.flatnonzero(np.diff(cells[order])) + 1):
-        low, high = group.min(axis=0) - 0.003, group.max(axis=0) + 0.003
-        close = len(bounds) and ((bounds[:, 0] < high) & (bounds[:, 1] > low)).all(axis=1).any()
-        if not close or object_map.distance((low + high) / 2 + lattice * (high - low)).min() > 0.001:
+        low, high = group.min(axis=0) - 0.002, group.max(axis=0) + 0.002
+        close = [(item, box) for item, box in objects if (box[0] < high).all() and (box[1] > low).all()]
+        probes = (low + high) / 2 + lattice * (high - low)
+        if all(item.distance(probes).min() > BOX_GAP for item, _ in close):
             found.append(Box(rigid(None, (low + high) / 2), high - low))
-        elif len(group) > 1:
-            found += _boxes(group, object_map, cell / 2)
+        elif cell > 2 * SPACING:
+            found += _boxes(group, close, cell / 2)
     return found
 
 
@@ -185,7 +186,10 @@ def scene_of(run: Run, T_frame_world: Array, with_pieces: bool, progress: Progre
         while len(np.unique(cell_numbers(around.obstacles, cell))) > MOST_BOXES:
             cell *= 1.3
         obstacles = Mesh(apply(T_frame_world, mesh.vertices), mesh.faces)
-        boxes = _boxes(around.obstacles, run.map, cell) if with_pieces else []
+        bounds = [
+            np.percentile(x.world_mesh.vertices, [0, 100], axis=0) + np.array([[-BOX_GAP], [BOX_GAP]]) for x in objects
+        ]
+        boxes = _boxes(around.obstacles, list(zip(objects, bounds, strict=True)), cell) if with_pieces else []
     if plane is not None:
         boxes += _shelves(run.map, plane)
         T_world_box, size = _support(run.map, plane, around.support)

@@ -20,12 +20,6 @@ class Surfels(NamedTuple):
     occluded: Array  # the share that lies clearly in front
 
 
-@inner_kernel
-def depth_sigma(z: float, noise: float) -> float:
-    """The standard deviation of a stereo depth, where `noise` is its value at one metre."""
-    return NOISE_FLOOR + noise * z * z
-
-
 @kernel
 def cleaned(depth: Array, limit: float) -> Array:
     """A float32 image with 0 for everything outside (0, limit]. The test on bits catches NaN under fast maths."""

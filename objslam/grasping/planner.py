@@ -17,7 +17,7 @@ from objslam.worker import on_both_cores
 
 ALL_SEEN = FreeSpace(np.empty((0, 1, 1), np.float32), np.empty((0, 4, 4)), Camera(1.0, 1.0, 0.0, 0.0, 1, 1))
 LEAST_PAD, MOST_PAD = 0.0015, 0.012
-ATTEMPTS = 4
+ATTEMPTS = 6
 SAME_PLACE, SAME_TURN = 0.012, np.cos(np.radians(25))
 TIGHT = 0.002  # room at which a grasp loses a good part of its score
 
@@ -70,8 +70,8 @@ def _of_body(body: Body, world: World, gripper: Gripper, count: int) -> Grasps:
 def plan(
     bodies: list[Body], support: Array, gripper: Gripper, count: int, obstacles: Array, free: FreeSpace = ALL_SEEN
 ) -> list[Grasps]:
-    """Surface is padded by two standard deviations where it is inferred, and by one where it was measured."""
-    pads = [np.minimum(LEAST_PAD + each.sigmas * (2 - each.measured), MOST_PAD) for each in bodies]
+    """Surface is padded by its standard deviation."""
+    pads = [np.minimum(LEAST_PAD + each.sigmas, MOST_PAD) for each in bodies]
     points = np.vstack([*(each.points for each in bodies), obstacles])
     world = World(points, np.concatenate([*pads, np.full(len(obstacles), SPACING)]), np.array(support, float), free)
     return on_both_cores(lambda body: _of_body(body, world, gripper, count), bodies)

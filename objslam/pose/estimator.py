@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 PROPOSALS, SHORTLIST = 16, 6
 MASK_SLACK = 2  # pixels: with one view, the outline is worth more than in a map
-MIN_POINTS = 12
+MIN_POINTS, SLIVER = 12, 400  # a sliver may be all that shows of a large object
 IMPLAUSIBLE = 18.0  # times too large or too small for what is seen
 DOUBTFUL = 0.5
 ASIDE = 0.22 * np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])  # in diameters: where a half-hidden object may lie
@@ -71,7 +71,8 @@ class PoseEstimator:
         observation = observe(0, frame, mask, True, None, self.config.depth_noise, MASK_SLACK)
         if observation is None or len(observation.points) < MIN_POINTS:
             return None
-        if not 1 / IMPLAUSIBLE < model.diameter / (size := seen_size(observation.points)) < IMPLAUSIBLE:
+        ratio = model.diameter / max(size := seen_size(observation.points), 1e-4)
+        if ratio < 1 / IMPLAUSIBLE or (ratio > IMPLAUSIBLE and len(observation.points) > SLIVER):
             raise model.wrong_size(size)
         search, used_grid = Search(model, [View(observation, np.eye(4))], self.config), False
         if starts := [T @ rigid(None, model.centre) for T in initial]:

@@ -96,9 +96,13 @@ def place_objects(spec: SceneSpec) -> list[TrueObject]:
             # Of many random spots, the free one nearest the middle.
             radius, spots = np.linalg.norm(vertices[:, :2], axis=1).max(), rng.normal(0, 0.1, (300, 2))
             spots *= np.sqrt(len(spec.objects))
-            free = (np.linalg.norm(spots[:, None] - circles[:, :2], axis=2) > circles[:, 2] + radius + spec.gap).all(
-                axis=1
-            )
+            while True:
+                free = (
+                    np.linalg.norm(spots[:, None] - circles[:, :2], axis=2) > circles[:, 2] + radius + spec.gap
+                ).all(axis=1)
+                if free.any():
+                    break
+                spots *= 1.5
             spot = np.append(spots[free][np.linalg.norm(spots[free], axis=1).argmin()], 0)
             circles = np.vstack([circles, [*spot[:2], radius]])
         if not item.parts:

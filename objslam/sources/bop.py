@@ -16,7 +16,7 @@ from objslam.sources.folder import FRAME_RATE
 from objslam.sources.images import read_colour, read_depth, read_masks
 from objslam.sources.poses import PoseLog, Poses
 from objslam.sources.source import Source
-from objslam.sources.tables import read_csv
+from objslam.sources.tables import read_records
 from objslam.text import read_json
 
 MM = 0.001
@@ -143,22 +143,15 @@ def model_path(dataset: Path, obj_id: int, folders: tuple[str, ...] = ("models",
 
 
 def read_results(path: Path) -> list[Row]:
-    cure, rows = f"give BOP's columns {','.join(COLUMNS)}", []
-    lines = read_csv(path, cure)
-    for number, cells in lines[bool(lines and "scene_id" in lines[0][1][0].lower()) :]:
-        try:
-            scene, image, obj_id, score, R, t, seconds = cells[:7]
-            T = _transform(R.split(), t.split())
-            rows.append(Row(int(scene), int(image), int(obj_id), float(score), orthonormalised(T), float(seconds)))
-        except ValueError as error:
-            raise InputError(f"{path}: line {number} is malformed; {cure}") from error
-        R_given = T[:3, :3]
-        if not (
-            np.isfinite(T).all()
-            and np.allclose(R_given @ R_given.T, np.eye(3), atol=0.02)
-            and np.linalg.det(R_given) > 0
-        ):
-            raise InputError(f"{path}: line {number}: R is not a rotation, or t is not finite; correct it")
+    rows = []
+    for record in read_records(
+        path, [name.lower() for name in COLUMNS[:-1]], f"give BOP's header {','.join(COLUMNS)}, and its columns"
+    )[1]:
+        scene, image, obj_id, score = (record.numbers(name)[0] for name in COLUMNS[:4])
+        T = _transform(record.numbers("r", 9), record.numbers("t", 3))
+        if not np.allclose(T[:3, :3] @ T[:3, :3].T, np.eye(3), atol=0.02) or np.linalg.det(T) < 0:
+            raise InputError(f"{path}: line {record.line}: R is not a rotation; correct it")
+        rows.append(Row(int(scene), int(image), int(obj_id), score, orthonormalised(T)))
     return rows
 
 

@@ -15,18 +15,19 @@ from objslam.sources.tables import read_timestamps
 
 FRAME_RATE = 30
 DEPTH_UNIT = 0.001
-COLOUR_SUFFIXES, DEPTH_SUFFIXES = (".png", ".jpg", ".jpeg"), (".png", ".tif", ".tiff", ".npy")
+COLOUR_SUFFIXES = (".png", ".jpg", ".jpeg")
+_ROLE = re.compile(r"[._-]{0}$|^{0}[._-]?(?=\d)".format("(?:rgb|colou?r|image|depth|masks?|labels?)"), re.IGNORECASE)
 
 
 def _natural_order(name: str) -> list[str | float]:
     return [float(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+(?:\.\d+)?)", name))]
 
 
-def images_in(folder: Path, suffixes: tuple[str, ...], role: str = "") -> dict[str, Path]:
+def images_in(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
     """By their frames' names, in natural order. A name may carry its role, like frame-000010.color.png."""
     found: dict[str, Path] = {}
     for path in sorted(folder.glob("[!.]*")):
-        name = re.sub(f"(?i)[._-]({role})$|^({role})[._-]?(?=\\d)", "", path.stem) if role else path.stem
+        name = _ROLE.sub("", path.stem)
         if path.suffix.lower() in suffixes and found.setdefault(name, path) != path:
             raise InputError(f"{path}: {found[name].name} is the same frame; keep one of them")
     return {name: found[name] for name in sorted(found, key=_natural_order)}
@@ -39,9 +40,9 @@ def _subfolder(path: Path, *names: str) -> Path:
 
 
 def list_folder(path: Path) -> Listing:
-    colours = images_in(_subfolder(path, "rgb", "color", "colour", "image"), COLOUR_SUFFIXES, "rgb|colou?r|image")
-    depths = images_in(_subfolder(path, "depth"), DEPTH_SUFFIXES, "depth")
-    masks = images_in(_subfolder(path, "masks", "mask"), (".png",), "masks?|labels?")
+    colours = images_in(_subfolder(path, "rgb", "color", "colour", "image"), COLOUR_SUFFIXES)
+    depth, masks = _subfolder(path, "depth"), images_in(_subfolder(path, "masks", "mask"), (".png",))
+    depths = images_in(depth, (".png",)) or images_in(depth, (".npy",)) or images_in(depth, (".tif", ".tiff"))
     if not colours:
         raise InputError(f"{path / 'rgb'}: no colour images; put NAME.png or NAME.jpg there, beside depth/NAME.png")
     names = list(colours)

@@ -1,8 +1,11 @@
 """Text files of numbers: tables and timestamps."""
 
 import csv
+import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,18 +24,43 @@ def read_lines(path: Path, cure: str) -> list[tuple[int, str]]:
     return [(number, line) for number, line in lines if line.strip(",;")]
 
 
-def read_csv(path: Path, cure: str) -> list[tuple[int, list[str]]]:
-    """The numbered rows, split at whichever of semicolon, tab, comma and space the first one has."""
+class Record(NamedTuple):
+    """One row of a table with a header."""
+
+    path: Path
+    line: int
+    cells: dict[str, str]  # by the columns' names, in lower case
+    cure: str
+
+    def numbers(self, column: str, count: int = 1) -> list[float]:
+        cell = self.cells.get(column, "")
+        values = cell.replace(",", ".").split()  # a comma that survived splitting is a decimal one
+        if len(values) != count or not all(_is_number(each) and math.isfinite(float(each)) for each in values):
+            wanted = "a number" if count == 1 else f"{count} numbers"
+            raise InputError(f"{self.path}: line {self.line}: {column} is {cell!r}, not {wanted}; {self.cure}")
+        return list(map(float, values))
+
+
+def read_records(path: Path, required: Sequence[str], cure: str) -> tuple[list[str], list[Record]]:
+    """The header and the rows, split at whichever of semicolon, tab, comma and space the header has."""
     if read_text(path, cure).count("\n") > MAX_ROWS + 1:
         raise InputError(f"{path}: has over {MAX_ROWS:,} rows; thin it out")
-    lines = read_lines(path, cure)
+    lines, records = read_lines(path, cure), []
     delimiter = next((mark for mark in ";\t," if lines and mark in lines[0][1]), " ")
     try:
-        return [
-            (number, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))) for number, line in lines
-        ]
+        rows = list(csv.reader((line for _, line in lines), delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:
         raise InputError(f"{path}: {error}; {cure}") from error
+    header = [name.strip().lower() for name in rows[0]] if rows else []
+    if missing := [name for name in required if name not in header]:
+        raise InputError(f"{path}: the header has no column {missing[0]!r}; {cure}")
+    if repeated := [name for name in header if name and header.count(name) > 1]:
+        raise InputError(f"{path}: the header has two columns {repeated[0]!r}; keep one")
+    for (line, _), cells in zip(lines[1:], rows[1:], strict=False):
+        if any(cells[len(header) :]):
+            raise InputError(f"{path}: line {line} has {len(cells)} cells, but the header has {len(header)}; {cure}")
+        records.append(Record(path, line, dict(zip(header, map(str.strip, cells), strict=False)), cure))
+    return header, records
 
 
 def split_cells(line: str) -> list[str]:

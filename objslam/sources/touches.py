@@ -7,7 +7,7 @@ import numpy as np
 
 from objslam.errors import InputError
 from objslam.model.contact import DEFAULT_SIGMA, Contact
-from objslam.sources.tables import read_csv
+from objslam.sources.tables import read_records
 
 REQUIRED, NORMAL = ("time", "x", "y", "z"), ("nx", "ny", "nz")
 COLUMNS = (*REQUIRED, *NORMAL, "sigma", "object_id")
@@ -16,32 +16,14 @@ MAX_COORDINATE, MAX_SIGMA, MAX_PATCH = 10.0, 0.02, 0.5
 CURE = "give the header time,x,y,z (and perhaps nx,ny,nz,sigma,object_id), then numbers in seconds and metres"
 
 
-def _number(path: Path, line: int, column: str, cell: str) -> float:
-    if not cell and column not in REQUIRED:
-        return np.nan
-    try:
-        value = float(cell.replace(",", "."))  # a comma that survived splitting is a decimal one
-    except ValueError:
-        value = np.nan
-    if not np.isfinite(value):
-        raise InputError(f"{path}: line {line}: {column} is {cell!r}, not a number; {CURE}")
-    return value
-
-
 def _read_columns(path: Path) -> dict[str, np.ndarray]:
-    rows = read_csv(path, CURE)
-    header = [name.strip().lower() for name in rows[0][1]] if rows else []
-    wanted = REQUIRED + NORMAL * any(name in header for name in NORMAL)
-    if missing := [name for name in wanted if name not in header]:
+    header, records = read_records(path, REQUIRED, CURE)
+    if 0 < len(missing := [name for name in NORMAL if name not in header]) < len(NORMAL):
         raise InputError(f"{path}: the header has no column {missing[0]!r}; {CURE}")
-    if repeated := [name for name in COLUMNS if header.count(name) > 1]:
-        raise InputError(f"{path}: the header has two columns {repeated[0]!r}; keep one")
-    table = []
-    for line, cells in rows[1:]:
-        if any(cells[len(header) :]):
-            raise InputError(f"{path}: line {line} has {len(cells)} cells, but the header has {len(header)}; {CURE}")
-        named = dict(zip(header, cells, strict=False))
-        table.append([_number(path, line, name, named.get(name, "").strip()) for name in COLUMNS])
+    table = [
+        [row.numbers(name)[0] if name in REQUIRED or row.cells.get(name) else np.nan for name in COLUMNS]
+        for row in records
+    ]
     return dict(zip(COLUMNS, np.array(table).reshape(-1, len(COLUMNS)).T, strict=True))
 
 

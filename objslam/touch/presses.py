@@ -1,6 +1,6 @@
 """Reading tactile images, and ball presses with whatever is known about them."""
 
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.sources.folder import COLOUR_SUFFIXES, images_in
 from objslam.sources.images import read_colour
-from objslam.sources.tables import read_csv
+from objslam.sources.tables import read_records
 from objslam.text import read_json
 from objslam.touch.circles import Circle
 
@@ -44,21 +44,18 @@ def image_paths(path: Path) -> list[Path]:
 
 
 def _rows(path: Path, columns: tuple[str, ...], paths: list[Path]) -> dict[Path, list[float]]:
-    """The numbers in those columns, by the image that each row's first cell names."""
-    cure = f"give an image's name, and then the columns {', '.join(columns)}"
-    rows, by_stem, found = read_csv(path, cure), {each.stem: each for each in paths}, {}
-    header = [name.strip().lower() for name in rows[0][1]] if rows else []
-    if missing := [name for name in columns if name not in header]:
-        raise InputError(f"{path}: the header has no column {missing[0]!r}; {cure}")
-    for number, cells in rows[1:]:
-        try:
-            values = [float(cells[header.index(name)].replace(",", ".")) for name in columns]
-        except (ValueError, IndexError):
-            values = [np.nan]
-        if not np.isfinite(values).all():
-            raise InputError(f"{path}: line {number} lacks a number; {cure}")
-        if image := by_stem.get(Path(cells[0].strip().replace("\\", "/")).stem):
-            found[image] = values
+    """The numbers in those columns, by the image that each row names."""
+    header, records = read_records(path, columns, f"give the columns img_name, {', '.join(columns)}")
+    by_stem, naming = (
+        {each.stem: each for each in paths},
+        next((x for x in header if x.startswith("img_name")), header[0]),
+    )
+    stems = [PureWindowsPath(row.cells.get(naming, "")).stem for row in records]  # it takes either kind of slash
+    found = {
+        by_stem[stem]: [row.numbers(name)[0] for name in columns]
+        for stem, row in zip(stems, records, strict=True)
+        if stem in by_stem
+    }
     if not found:
         raise InputError(f"{path}: names none of the images, such as {paths[0].name}; correct it, or move it away")
     return found

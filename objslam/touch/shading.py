@@ -10,6 +10,7 @@ from objslam.geometry.arrays import Array, kernel
 
 DARK = 40.0  # added to the background before dividing by it
 COARSE, PLATEAU = 8, 0.6
+SATURATED = 251  # there the background is brighter than it can say
 BLUR, MAX_DRIFT = 1.0, 1.25
 
 
@@ -21,7 +22,7 @@ class Background:
     def refresh(self, image: Array, share: float) -> None:
         cv2.accumulateWeighted(image, self.image, share)
         self._smooth = cv2.GaussianBlur(self.image, (5, 5), BLUR)
-        self._scale = 1 / (self._smooth + DARK)
+        self._scale = (self._smooth < SATURATED) / (self._smooth + DARK)
 
     def change(self, image: Array) -> Array:
         """The relative difference, once each channel's drift in brightness is taken out."""
@@ -33,8 +34,9 @@ class Background:
             gaps = np.abs((ratios - gain) * before).sum(axis=1)
             kept = np.argpartition(gaps, int(share * len(gaps)))[: int(share * len(gaps))]
             gain = now[kept].sum(axis=0) / before[kept].sum(axis=0)
-        steady = cv2.transform(smooth, np.diag(1 / gain.clip(1 / MAX_DRIFT, MAX_DRIFT)))
-        return (steady - self._smooth) * self._scale
+        gain = gain.clip(1 / MAX_DRIFT, MAX_DRIFT)
+        expected = cv2.min(cv2.transform(self._smooth, np.diag(gain)), (255.0,) * 3)  # a brighter lamp saturates more
+        return cv2.transform(smooth - expected, np.diag(1 / gain)) * self._scale
 
 
 def strength(change: Array, blur: float) -> Array:
