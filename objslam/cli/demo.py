@@ -18,7 +18,7 @@ from objslam.simulation.scene import SceneSpec
 from objslam.simulation.simulator import Simulator
 from objslam.touch.streams import contacts_of
 
-TOUCH_SCENE = SceneSpec(seed=4, objects=("mug", "toy", "tool"), frames=1, distance=0.5, miss_rate=0, pose_noise=0.0)
+TOUCH_SCENE = SceneSpec(objects=("box", "tool", "box"), frames=1, distance=0.5, miss_rate=0, pose_noise=0.0)
 PRESSES = 20
 
 

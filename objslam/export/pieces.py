@@ -52,7 +52,7 @@ def _decomposed(mesh: Mesh) -> dict[str, Array]:
 
 
 def convex_pieces(mesh: Mesh) -> list[Mesh]:
-    """Of a closed mesh, each within about TOLERANCE of a small one. They are cached, so that other formats cost nothing."""
+    """Of a closed mesh. They are cached, so that other formats cost nothing."""
     settings = repr((FACES, TOLERANCE, SEARCH, version("coacd"))).encode()
     key = hashlib.sha256(settings + mesh.vertices.astype(np.float32).tobytes() + mesh.faces.tobytes()).hexdigest()
     corners = cached("pieces", key, lambda: _decomposed(mesh))

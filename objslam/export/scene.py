@@ -135,7 +135,7 @@ def _support(object_map: ObjectMap, plane: Array, seen: Array) -> Box:
 
 
 def _boxes(points: Array, objects: list[tuple[MapObject, Array]], cell: float) -> list[Box]:
-    """Around the points of each cell. One that would reach into one of the objects, given with their bounds, is split."""
+    """Around the points of each cell. One that would reach into an object is split; each comes with its bounds."""
     cells = cell_numbers(points, cell)
     order, found = np.argsort(cells), []
     lattice = np.moveaxis(np.indices((4, 4, 4)), 0, -1).reshape(-1, 3) / 3 - 0.5

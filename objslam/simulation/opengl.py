@@ -29,7 +29,7 @@ class OpenGlScene:
             self._renderer = pyrender.OffscreenRenderer(camera.width, camera.height)
         except Exception as error:  # PyOpenGL and EGL each have errors of their own
             raise InputError(
-                f"pyrender cannot start ({error}); run `pip install 'objslam[scenes]'` and `apt install libegl1"
+                f"pyrender cannot start ({error}); run `pip install pyrender` and `apt install libegl1"
                 " libgl1 libgl1-mesa-dri`, or use --renderer builtin"
             ) from error
         weakref.finalize(self, self._renderer.delete)
