@@ -10,7 +10,7 @@ from objslam.geometry.camera import Camera
 from objslam.grasping.bodies import Body, body_of
 from objslam.grasping.candidates import candidates
 from objslam.grasping.clearance import World, boxes, first_clear
-from objslam.grasping.space import SPACING, FreeSpace, surroundings
+from objslam.grasping.space import SPACING, FreeSpace, are_free, surroundings
 from objslam.model.frame import Frame
 from objslam.model.object_map import ObjectMap
 from objslam.worker import on_both_cores
@@ -67,11 +67,20 @@ def _of_body(body: Body, world: World, gripper: Gripper, count: int) -> Grasps:
     return Grasps(body.id, [], blocked if fits else "no two opposite sides fit between the fingers")
 
 
+def _pads(body: Body, free: FreeSpace) -> Array:
+    """Surface is padded by its standard deviation, but not out into space that a camera saw through."""
+    pads = np.minimum(body.sigmas, MOST_PAD)
+    for reach in (0.008, 0.004, 0.002):
+        wide = np.flatnonzero(pads > reach)
+        if len(wide):
+            pads[wide[are_free(free, body.points[wide] + reach * body.normals[wide], 0)]] = reach
+    return LEAST_PAD + pads
+
+
 def plan(
     bodies: list[Body], support: Array, gripper: Gripper, count: int, obstacles: Array, free: FreeSpace = ALL_SEEN
 ) -> list[Grasps]:
-    """Surface is padded by its standard deviation."""
-    pads = [np.minimum(LEAST_PAD + each.sigmas, MOST_PAD) for each in bodies]
+    pads = [_pads(each, free) for each in bodies]
     points = np.vstack([*(each.points for each in bodies), obstacles])
     world = World(points, np.concatenate([*pads, np.full(len(obstacles), SPACING)]), np.array(support, float), free)
     return on_both_cores(lambda body: _of_body(body, world, gripper, count), bodies)
