@@ -1,14 +1,18 @@
 """On other people's recordings. They run when OBJSLAM_TEST_DATA names a folder laid out as in datasets/README.md."""
 
+import json
+
 import numpy as np
 import pytest
-from helpers import MM, best_iou, mapped
+from helpers import MM, best_iou, command, mapped
 
 from objslam import open_recording
 from objslam.evaluation.shapes import is_whole
 from objslam.evaluation.trajectory import trajectory_error
 from objslam.geometry.transforms import apply
 from objslam.sources.poses import read_poses
+from objslam.touch.presses import read_ball_presses
+from objslam.training.tactile import calibrate_sensor
 
 
 @pytest.mark.parametrize(("name", "limit"), [("xyz", 12 * MM), ("rpy", 30 * MM)])
@@ -43,3 +47,16 @@ def test_one_real_frame_gives_a_whole_upright_object(name, category, detector, r
     points = apply(result.poses[0], frame.camera.points(frame.depth)[truth & (frame.depth > 0)])
     assert item.category == category and is_whole(item.mesh) and item.T_world_object[2, 2] > 0.99
     assert np.median(np.abs(item.distance(points))) < 2 * MM and (item.handle == "seen") == (category == "mug")
+
+
+def test_real_poses(real, tmp_path):
+    command("pose", real / "ycbv", "--out", tmp_path / "results.csv")
+    assert json.loads(command("eval", "bop", real / "ycbv", tmp_path / "results.csv"))["average_recall"] > 0.7
+
+
+@pytest.mark.parametrize("name", ["fots_digit", "fots_gelsight"])
+def test_real_presses_are_spheres(name, real):
+    folder = real / "touch" / name
+    found = calibrate_sensor(read_ball_presses(folder / "presses", folder / "background.png", 4.7, 19.58))
+    assert len(found.circles) == 42 and np.mean(list(found.departures.values())) < 0.045 * MM
+    assert not found.sensor.imprint(found.sensor.untouched).contact.any()

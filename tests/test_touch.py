@@ -8,7 +8,9 @@ from scipy.stats import spearmanr
 
 from objslam import Config, Contact, InputError, ObjectMap, Origin, Slam, add_touches
 from objslam.evaluation.shapes import distance_to_mesh
+from objslam.geometry.meshing import unit
 from objslam.simulation.finger import Finger
+from objslam.simulation.sensor import MIN_INCIDENCE
 from objslam.sources.touches import read_touches, write_touches
 
 CLEAN = "time,x,y,z,nx,ny,nz\n1,0.1,0.2,0.03,0,0,1\n1,0.101,0.2,0.03,0,0,1\n2.5,-0.1,0.25,0.05,1,0,0\n"
@@ -58,7 +60,7 @@ def test_deviations_cover_and_rank_the_true_errors(pressed):
 def test_suggestions_go_for_the_hidden_side(pressed):
     simulator, _, before, _ = pressed
     eye, touches = simulator.poses[0, :3, 3], before.map.suggest_touches(6)
-    assert len(touches) == 6 and sum((eye - each.point) @ each.normal < 0 for each in touches) >= 5
+    assert len(touches) == 6 and all(unit(eye - each.point) @ each.normal < MIN_INCIDENCE for each in touches)
     assert all(each.point[2] > 0 and abs(before.map.distance(each.point)[0]) < MM for each in touches)
     assert before.map.suggest_view()[:2, 3] @ eye[:2] < 0
 
