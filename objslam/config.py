@@ -110,6 +110,11 @@ class Config(BaseModel):
     def look_interval(self) -> float:
         return self.detection_interval or (0.2 if self.real_time else 0.5)
 
+    @property
+    def obstacle_range(self) -> float:
+        """Whatever could stand in the way of the farthest object is within it."""
+        return self.max_object_range + 0.3
+
     def overridden(self, flags: dict[str, object]) -> "Config":
         try:
             return self.model_validate(self.model_dump() | flags)

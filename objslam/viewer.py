@@ -17,6 +17,7 @@ from objslam.export.pictures import sigma_colours, sigma_legend
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
 from objslam.geometry.meshing import Mesh
+from objslam.geometry.painted import linear
 from objslam.geometry.planes import frame_on
 from objslam.geometry.rasteriser import merge
 from objslam.model.map_object import MapObject
@@ -102,8 +103,9 @@ class Viewer:
             if before is None:
                 self._handles[name] = self._scene.add_frame(name, show_axes=False)
             if before is None or before.surface is not item.surface:
-                linear = 255 * (sigma_colours(item.surface.sigma) / 255) ** 2.2  # as glTF has them
-                mesh = trimesh.Trimesh(*item.mesh, vertex_colors=linear.astype(np.uint8), process=False)
+                mesh = trimesh.Trimesh(
+                    *item.mesh, vertex_colors=linear(sigma_colours(item.surface.sigma)), process=False
+                )
                 self._scene.add_mesh_trimesh(f"{name}/mesh", mesh, cast_shadow=False, receive_shadow=False)
                 top = (0, 0, item.mesh.vertices[:, 2].max() + 0.02)
                 self._scene.add_label(f"{name}/label", f"{item.id} {item.name}", position=top)

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from objslam.export.scene import Scene
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
-from objslam.geometry.painted import PLAIN, Painted
+from objslam.geometry.painted import PLAIN, Painted, linear
 from objslam.geometry.rasteriser import merge, rasterise
 from objslam.geometry.transforms import invert, rigid
 
@@ -48,8 +48,9 @@ def write_moveit(scene: Scene, folder: Path) -> None:
 def write_glb(scene: Scene, folder: Path) -> None:
     whole = trimesh.Scene()
     for _, name, (mesh, colours), T in _parts(scene):
-        linear = np.rint(255 * (colours / 255) ** 2.2).astype(np.uint8)  # as glTF has them
-        whole.add_geometry(trimesh.Trimesh(*mesh, vertex_colors=linear, process=False), name, name, transform=T)
+        whole.add_geometry(
+            trimesh.Trimesh(*mesh, vertex_colors=linear(colours), process=False), name, name, transform=T
+        )
     whole.export(folder / "scene.glb", include_normals=True)
 
 

@@ -1,6 +1,5 @@
 """What every export format is written from: the objects, the support and the obstacles, in one frame."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from objslam.export.pictures import colour_of
 from objslam.export.pieces import convex_hull, convex_pieces, decimated
 from objslam.export.saved_run import Run
 from objslam.geometry.arrays import Array
-from objslam.geometry.meshing import Mesh
+from objslam.geometry.meshing import Mesh, vertex_normals
 from objslam.geometry.painted import Painted, cell_numbers, simplified
 from objslam.geometry.planes import frame_on, heights, transform_plane
 from objslam.geometry.transforms import apply, invert, rigid
@@ -59,7 +58,7 @@ class Scene(NamedTuple):
     support: Box | None  # its z is up
     obstacles: Mesh | None
     boxes: list[Box]  # the obstacles again, for engines that need convex shapes
-    T_frame_camera: Array  # of the last keyframe
+    T_frame_camera: Array  # of the last frame
 
 
 def named_frame(run: Run, frame: str) -> Array:
@@ -78,7 +77,7 @@ def named_frame(run: Run, frame: str) -> Array:
 def _colours(item: MapObject, mesh: Mesh, run: Run) -> Array:
     """As photographed. What no camera saw takes the nearest colour that one did."""
     sums, weights = np.zeros((len(mesh.vertices), 3)), np.zeros(len(mesh.vertices))
-    normals = trimesh.Trimesh(*mesh, process=False).vertex_normals
+    normals = vertex_normals(mesh)
     for index, frame in enumerate(run.keyframes):
         if frame.masks and item.id in frame.masks.categories and frame.T_world_camera is not None:
             T = invert((item.earlier_views or {}).get(index, invert(item.T_world_object) @ frame.T_world_camera))
@@ -116,7 +115,7 @@ def _at_rest(pieces: list[Mesh], centre: Array, plane: Array) -> tuple[list[Mesh
 def _item(item: MapObject, run: Run, T_frame_world: Array, with_pieces: bool) -> Item:
     solid, mesh = trimesh.Trimesh(*item.mesh, process=False), decimated(item.mesh, VISUAL_FACES)
     solid.density = WALL_DENSITY if 2 * solid.volume / solid.area < THIN else SOLID_DENSITY
-    name = re.sub(r"\s", " ", "".join(c if c.isprintable() else " " for c in f"{item.id}_{item.name}")).strip()
+    name = "".join(c if c.isprintable() else " " for c in f"{item.id}_{item.name}").strip()
     shown, pieces = Painted(mesh, _colours(item, mesh, run)), convex_pieces(item.mesh) if with_pieces else []
     centre = solid.center_mass
     if pieces and run.map.support_plane is not None:
@@ -165,6 +164,17 @@ def _shelves(object_map: ObjectMap, plane: Array) -> list[Box]:
     return found
 
 
+def _fixed_boxes(object_map: ObjectMap, obstacles: Array) -> list[Box]:
+    shelves = [] if object_map.support_plane is None else _shelves(object_map, object_map.support_plane)
+    if not len(obstacles):
+        return shelves
+    cell, margin = 0.03, np.array([[-BOX_GAP], [BOX_GAP]])
+    while len(np.unique(cell_numbers(obstacles, cell))) > MOST_BOXES:
+        cell *= 1.3
+    bounded = [(x, np.percentile(x.world_mesh.vertices, [0, 100], axis=0) + margin) for x in object_map.objects]
+    return _boxes(obstacles, bounded, cell) + shelves
+
+
 def scene_of(run: Run, T_frame_world: Array, with_pieces: bool, progress: Progress) -> Scene:
     objects, plane, done = run.map.objects, run.map.support_plane, list[int]()
 
@@ -176,23 +186,17 @@ def scene_of(run: Run, T_frame_world: Array, with_pieces: bool, progress: Progre
 
     progress("Preparing objects", 0, len(objects))
     items = on_both_cores(item, objects)
-    around = surroundings(run.keyframes, run.map, run.config.depth_noise, run.config.max_object_range + 0.3)
-    obstacles, boxes, support = None, [], None
+    around = surroundings(run.keyframes, run.map, run.config.depth_noise, run.config.obstacle_range)
+    obstacles = support = None
     if len(around.obstacles):
-        mesh, cell = obstacle_mesh(around.obstacles), 0.03
+        mesh = obstacle_mesh(around.obstacles)
         while len(mesh.faces) > OBSTACLE_FACES:
             edge = np.median(np.linalg.norm(np.subtract(*mesh.vertices[mesh.faces.T[:2]]), axis=1))
             mesh = simplified(Painted(mesh, mesh.vertices), 1.5 * edge).mesh
-        while len(np.unique(cell_numbers(around.obstacles, cell))) > MOST_BOXES:
-            cell *= 1.3
         obstacles = Mesh(apply(T_frame_world, mesh.vertices), mesh.faces)
-        bounds = [
-            np.percentile(x.world_mesh.vertices, [0, 100], axis=0) + np.array([[-BOX_GAP], [BOX_GAP]]) for x in objects
-        ]
-        boxes = _boxes(around.obstacles, list(zip(objects, bounds, strict=True)), cell) if with_pieces else []
     if plane is not None:
-        boxes += _shelves(run.map, plane)
         T_world_box, size = _support(run.map, plane, around.support)
         support = Box(T_frame_world @ T_world_box, size)
-    boxes = [Box(T_frame_world @ T, size) for T, size in boxes]
+    fixed = _fixed_boxes(run.map, around.obstacles) if with_pieces else []
+    boxes = [Box(T_frame_world @ T, size) for T, size in fixed]
     return Scene(items, support, obstacles, boxes, T_frame_world @ run.poses[-1])

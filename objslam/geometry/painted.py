@@ -19,6 +19,11 @@ class Painted(NamedTuple):
         return Painted(Mesh(apply(T, self.mesh.vertices), self.mesh.faces), self.colours)
 
 
+def linear(colours: Array) -> Array:
+    """sRGB colours in linear light, as glTF and OpenGL's vertex colours are."""
+    return np.rint(255 * (colours / 255) ** 2.2).astype(np.uint8)
+
+
 def cell_numbers(points: Array, cell: float) -> Array:
     """One number for each cube of that size."""
     cells = ((points - points.min(axis=0)) / cell).astype(np.int64)

@@ -90,6 +90,6 @@ def plan_on_map(object_map: ObjectMap, keyframes: list[Frame], config: Config, c
     if object_map.support_plane is None:
         reason = "the map has no support plane, so up is unknown; let the camera see the table"
         return [Grasps(item.id, [], reason) for item in object_map.objects]
-    around = surroundings(keyframes, object_map, config.depth_noise, config.max_object_range + 0.3)
+    around = surroundings(keyframes, object_map, config.depth_noise, config.obstacle_range)
     bodies = on_both_cores(body_of, object_map.objects)
     return plan(bodies, object_map.support_plane, config.gripper, count, around.obstacles, around.free)

@@ -9,7 +9,7 @@ from objslam.geometry.transforms import apply
 from objslam.mapping.graph import Graph
 from objslam.mapping.intake import Intake
 from objslam.mapping.landmark import Landmark
-from objslam.pose.estimator import PROPOSALS, PoseEstimator, seen_size
+from objslam.pose.estimator import DOUBTFUL, PROPOSALS, PoseEstimator, seen_size
 from objslam.pose.model import Model, load_model, model_files
 from objslam.pose.search import Search, polished
 from objslam.pose.verification import Verified
@@ -18,7 +18,7 @@ from objslam.shape.placement import slide
 from objslam.worker import on_both_cores
 
 VIEWS, FINAL_VIEWS = 3, 5
-MIN_SCORE, MAX_MISFIT = 0.5, 0.05
+MAX_MISFIT = 0.05
 FREE_SHAPE_MARGIN = 0.35  # how much worse than a shape fitted to the views a mesh may explain them
 INCUMBENT = 0.93  # a known object's cost counts for this share, so that a symmetric one does not flip
 MIN_SEEN_SHARE = 0.3  # of a mesh's diameter
@@ -56,8 +56,8 @@ class Library:
                 tried, on_both_cores(lambda x: self._best(x, landmark.id, views), tried), strict=True
             ):
                 found.append((best.cost, model, best))
-                landmark.ruled_out.update([model.name] if best.score < MIN_SCORE / 2 else [])
-        found = [x for x in found if x[2].score > MIN_SCORE and x[2].misfit < MAX_MISFIT and x[2].shape_cost < limit]
+                landmark.ruled_out.update([model.name] if best.score < DOUBTFUL / 2 else [])
+        found = [x for x in found if x[2].score > DOUBTFUL and x[2].misfit < MAX_MISFIT and x[2].shape_cost < limit]
         if not found:
             return None
         _, model, best = min(found, key=lambda each: each[0])
@@ -67,8 +67,9 @@ class Library:
 
     def settle(self, landmark: Landmark) -> None:
         """The graph knows nothing of colour, which has the last word on a round object's spin."""
-        estimate, views = landmark.estimate, self._views(landmark, 2 * FINAL_VIEWS)
-        if views and estimate.known and (model := self.models.get(estimate.known.name)):
+        estimate = landmark.estimate
+        model = self.models.get(estimate.known.name) if estimate.known else None
+        if model and (views := self._views(landmark, 2 * FINAL_VIEWS)):
             placed = polished(model, estimate.T_world_object, views, self._graph.config, ((0, 8000),) * 6)
             landmark.estimate = estimate.at(placed.T_world_object, estimate.shape)
 

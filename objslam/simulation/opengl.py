@@ -11,7 +11,9 @@ from PIL import Image
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
+from objslam.geometry.painted import PLAIN, linear
 from objslam.geometry.planes import frame_on
+from objslam.sources.meshes import simple_material
 
 T_OPENCV_OPENGL = np.diag([1.0, -1, -1, 1])
 DEPTH_SAMPLE = (0.375, 0.875)  # where in a pixel its depth is taken: the first of the four standard samples
@@ -63,15 +65,11 @@ def _drawable(part: trimesh.Trimesh) -> trimesh.Trimesh:
     """Opaque, with colours in the forms that pyrender takes for flat shading."""
     part = part.copy()
     if part.visual.kind == "texture":
-        material = (
-            part.visual.material.to_simple() if hasattr(part.visual.material, "to_simple") else part.visual.material
-        )
+        material = simple_material(part)
         if part.visual.uv is not None and material.image is not None:
             part.visual.material = trimesh.visual.material.SimpleMaterial(material.image.convert("RGB"), [255] * 4)
             return part
         part.visual = trimesh.visual.ColorVisuals(part, face_colors=material.main_color)
-    colours = np.array(part.visual.face_colors[:, :3] if part.visual.kind else [[180] * 3])
-    part.visual = trimesh.visual.ColorVisuals(
-        part, face_colors=np.broadcast_to(255 * (colours / 255) ** 2.2, (len(part.faces), 3)).astype(np.uint8)
-    )
+    colours = np.array(part.visual.face_colors[:, :3] if part.visual.kind else [[PLAIN] * 3])
+    part.visual = trimesh.visual.ColorVisuals(part, face_colors=linear(np.broadcast_to(colours, (len(part.faces), 3))))
     return part

@@ -42,16 +42,22 @@ def read_parts(path: Path) -> list[trimesh.Trimesh]:
     return parts
 
 
+def simple_material(part: trimesh.Trimesh) -> trimesh.visual.material.SimpleMaterial:
+    """A textured part's colour and image, whichever kind of material its file gave it."""
+    material = part.visual.material
+    return material.to_simple() if hasattr(material, "to_simple") else material
+
+
 def _painted(part: trimesh.Trimesh, size: float) -> tuple[Mesh, Array]:
     """A texture goes onto vertices that are close enough together to hold it."""
     vertices, faces, visual = np.array(part.vertices), np.array(part.faces), part.visual
     colours = np.full(3, PLAIN)
     if visual.kind == "texture":
-        material = visual.material.to_simple() if hasattr(visual.material, "to_simple") else visual.material
+        material = simple_material(part)
         colours = material.main_color[:3]
         if visual.uv is not None and material.image is not None and min(material.image.size) > 2:
             # The texture coordinates ride along as two more axes, too short to affect the splitting.
-            places, faces = np.hstack([vertices, 1e-6 * size * visual.uv]), faces
+            places = np.hstack([vertices, 1e-6 * size * visual.uv])
             while len(faces) < 3 * DETAILED and len(long := _long_faces(places, faces, size / TEXELS_ACROSS)):
                 places, faces = trimesh.remesh.subdivide(places, faces, long)
             vertices, uv = places[:, :3], places[:, 3:] / (1e-6 * size)
