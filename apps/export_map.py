@@ -2,7 +2,7 @@
 
 import sys
 
-from objslam.cli.main import main
+from objslam.__main__ import main
 
 if __name__ == "__main__":
     sys.argv.insert(1, "export")

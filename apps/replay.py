@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from objslam.cli.main import main
-from objslam.sources import is_recording
+from objslam.__main__ import main
+from objslam.io.sources import is_recording
 
 if __name__ == "__main__":
     recorded = any(is_recording(Path(argument)) for argument in sys.argv[1:] if not argument.startswith("-"))

@@ -10,10 +10,10 @@ import typer
 from benchmarks import peer
 from benchmarks.common import MM, medians, print_header, print_row, recorded, simulators
 from objslam import Config, Slam
-from objslam.evaluation.scan import ScanScore, score_scan
 from objslam.geometry.arrays import Array
 from objslam.geometry.meshing import Mesh
-from objslam.sources import open_folder
+from objslam.io.sources import open_folder
+from objslam.lab.evaluation.scan import ScanScore, score_scan
 
 Method = Callable[[Path], tuple[Array, Array, list[Mesh]]]
 

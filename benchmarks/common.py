@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from objslam.simulation.scene import SceneSpec
-from objslam.simulation.simulator import Simulator
-from objslam.sources.folder import write_folder
-from objslam.sources.images import write_image
+from objslam.io.sources.folder import write_folder
+from objslam.io.sources.images import write_image
+from objslam.lab.simulation.scene import SceneSpec
+from objslam.lab.simulation.simulator import Simulator
 
 SCENES = json.loads((Path(__file__).parents[1] / "datasets/scenes.json").read_bytes())
 WORK = Path("runs/benchmarks")

@@ -11,21 +11,21 @@ from scipy.spatial.transform import Rotation
 
 from objslam import Config, Slam
 from objslam.config import Gripper
-from objslam.evaluation.shapes import match
-from objslam.export.pieces import convex_pieces
+from objslam.core.mesh_files import painted_of
 from objslam.geometry.exterior import distance_field, exterior, voxel_size
 from objslam.geometry.meshing import Mesh, mesh_field
 from objslam.geometry.painted import Painted
 from objslam.geometry.transforms import apply, rigid_fit
-from objslam.grasping.bodies import Body, body, body_of
-from objslam.grasping.clearance import boxes
-from objslam.grasping.planner import Grasp, plan, plan_on_map
-from objslam.grasping.space import surroundings
-from objslam.history import Result
-from objslam.simulation.scene import SceneSpec, TrueObject
-from objslam.simulation.simulator import Simulator
-from objslam.sources.collections import list_collection
-from objslam.sources.meshes import painted_of
+from objslam.io.export.pieces import convex_pieces
+from objslam.io.sources.collections import list_collection
+from objslam.lab.evaluation.shapes import match
+from objslam.lab.simulation.scene import SceneSpec, TrueObject
+from objslam.lab.simulation.simulator import Simulator
+from objslam.planning.bodies import Body, body, body_of
+from objslam.planning.clearance import boxes
+from objslam.planning.planner import Grasp, plan, plan_on_map
+from objslam.planning.space import surroundings
+from objslam.runtime.history import Result
 
 FORCE, FRICTION, LIFT = 40.0, 0.8, 0.1
 GRIPPER, TABLE = Gripper(), np.array([0.0, 0.0, 1.0, 0.0])

@@ -11,11 +11,11 @@ import typer
 from benchmarks.common import WORK, print_header, print_row, recorded, simulators
 from objslam import Address, Config, Frame, Slam, open_recording, run
 from objslam.geometry.rig import Lens
-from objslam.simulation.scene import FRAME_RATE
-from objslam.simulation.simulator import Simulator
-from objslam.sources import open_folder
-from objslam.sources.realsense import Optics, Shot
-from objslam.sources.realsense_writer import RealSenseWriter
+from objslam.io.sources import open_folder
+from objslam.io.sources.realsense import Optics, Shot
+from objslam.io.sources.realsense_writer import RealSenseWriter
+from objslam.lab.simulation.scene import FRAME_RATE
+from objslam.lab.simulation.simulator import Simulator
 
 EPOCH, D405_UNIT = 1.7e9, 0.0001
 APPEARS_AT = 150

@@ -14,9 +14,9 @@ from scipy import ndimage
 from objslam import Frame
 from objslam.geometry.arrays import Array
 from objslam.geometry.meshing import Mesh
-from objslam.sources import open_folder
-from objslam.sources.images import read_masks
-from objslam.sources.recording import Recording
+from objslam.io.sources import open_folder
+from objslam.io.sources.images import read_masks
+from objslam.io.sources.recording import Recording
 
 MAX_DEPTH, VOXEL, TRUNCATION = 3.0, 0.002, 3.0
 MIN_PIXELS = 300

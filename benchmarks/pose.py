@@ -9,13 +9,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from objslam import Config, Frame
+from objslam.core.mesh_files import read_mesh
 from objslam.geometry.arrays import Array
 from objslam.geometry.meshing import mesh_field
 from objslam.geometry.transforms import apply, invert, rigid, turn
-from objslam.pose.estimator import PoseEstimator
-from objslam.pose.model import Model, onboard
-from objslam.sources import bop
-from objslam.sources.meshes import read_mesh
+from objslam.io.sources import bop
+from objslam.perception.pose.estimator import PoseEstimator
+from objslam.perception.pose.model import Model, onboard
 
 Target = tuple[Model, KDTree, Frame, Array, Array]  # with the model's surface, the mask, and the true T_camera_mesh
 

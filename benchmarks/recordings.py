@@ -10,15 +10,15 @@ import typer
 from benchmarks import peer
 from benchmarks.common import MM, print_header, print_row
 from objslam import Config, Slam
-from objslam.detection.detectors import make_detector
-from objslam.detection.support import support_of
-from objslam.evaluation.trajectory import trajectory_error
 from objslam.geometry.arrays import Array
 from objslam.geometry.depth import cleaned
-from objslam.sources import open_folder
-from objslam.sources.images import read_masks
-from objslam.sources.poses import read_poses
-from objslam.sources.recording import Recording
+from objslam.io.sources import open_folder
+from objslam.io.sources.images import read_masks
+from objslam.io.sources.poses import read_poses
+from objslam.io.sources.recording import Recording
+from objslam.lab.evaluation.trajectory import trajectory_error
+from objslam.perception.detection.detectors import make_detector
+from objslam.perception.detection.support import support_of
 
 MIN_PIXELS, MIN_IOU = 300, 0.5
 

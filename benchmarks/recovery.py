@@ -8,16 +8,16 @@ import typer
 
 from benchmarks.common import MM, medians, print_header, print_row, recorded, simulators
 from objslam import Config, Frame, ObjectMap, Slam
-from objslam.calibration import calibrate_hand_eye
-from objslam.evaluation.scan import score_scan
-from objslam.evaluation.trajectory import trajectory_error
 from objslam.geometry.arrays import Array
 from objslam.geometry.transforms import about_z, apply, exp, invert, rigid, turn
-from objslam.simulation.robot import tool_log
-from objslam.simulation.scene import FRAME_RATE, TrueObject
-from objslam.simulation.simulator import Simulator
-from objslam.sources import open_folder
-from objslam.sources.recording import Recording
+from objslam.io.sources import open_folder
+from objslam.io.sources.recording import Recording
+from objslam.lab.evaluation.scan import score_scan
+from objslam.lab.evaluation.trajectory import trajectory_error
+from objslam.lab.simulation.robot import tool_log
+from objslam.lab.simulation.scene import FRAME_RATE, TrueObject
+from objslam.lab.simulation.simulator import Simulator
+from objslam.runtime.calibration import calibrate_hand_eye
 
 MAPPED, JUMP, CHANCES, DARK_SECONDS = 45, 75, 10, 2.0  # 75 frames are 60 degrees
 STARTS = [(0, 1), (80, 1), (160, 1), (299, -1), (200, -1)]  # with the direction of travel

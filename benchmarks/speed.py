@@ -9,9 +9,9 @@ import typer
 
 from benchmarks.common import WORK, measured, medians, print_header, print_row, recorded, simulators
 from objslam import Config
+from objslam.io.sources import open_folder
 from objslam.mapping.mapper import WINDOW_SCHEDULE, Mapper
-from objslam.shape.prior import load_prior
-from objslam.sources import open_folder
+from objslam.shapes.prior import load_prior
 from objslam.tracking.tracker import Tracker
 
 

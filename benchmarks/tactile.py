@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from objslam import Config, Contact, Slam
-from objslam.evaluation.scan import score_scan
-from objslam.simulation.finger import Finger, felt
-from objslam.simulation.gel import Gel
-from objslam.simulation.scene import SceneSpec
-from objslam.simulation.simulator import Simulator
-from objslam.touch.sensor import TactileSensor
-from objslam.touch.streams import contacts_of
-from objslam.training.tactile import calibrate_simulated
+from objslam.io.sources.tactile import contacts_of
+from objslam.lab.evaluation.scan import score_scan
+from objslam.lab.simulation.finger import Finger, felt
+from objslam.lab.simulation.gel import Gel
+from objslam.lab.simulation.scene import SceneSpec
+from objslam.lab.simulation.simulator import Simulator
+from objslam.lab.training.tactile import calibrate_simulated
+from objslam.perception.touch.sensor import TactileSensor
 
 PRESSES = 20
 

@@ -8,9 +8,9 @@ from scipy.stats import spearmanr
 
 from benchmarks.common import MM, medians, print_header, print_row, recorded, simulators
 from objslam import Config, Contact, MapObject, Origin, Slam, open_recording
-from objslam.evaluation.shapes import distance_to_mesh, match, shape_error
-from objslam.simulation.finger import Finger
-from objslam.simulation.simulator import Simulator
+from objslam.lab.evaluation.shapes import distance_to_mesh, match, shape_error
+from objslam.lab.simulation.finger import Finger
+from objslam.lab.simulation.simulator import Simulator
 
 Strategy = Callable[[Slam, Finger, int], list[Contact]]  # the presses on the object with that id
 VERTICES = 1500

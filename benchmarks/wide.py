@@ -15,13 +15,13 @@ from huggingface_hub.constants import HF_HOME
 
 import objslam
 from benchmarks.common import WORK, measured, print_header, print_row, recorded
-from objslam.cache import cache_root
-from objslam.cli.options import ExportFormat
+from objslam.frontends.cli.options import ExportFormat
+from objslam.geometry.cache import cache_root
 from objslam.geometry.exterior import directions
-from objslam.simulation.gel import Gel
-from objslam.simulation.scene import SceneSpec
-from objslam.simulation.simulator import Simulator
-from objslam.sources.images import read_colour, write_image
+from objslam.io.sources.images import read_colour, write_image
+from objslam.lab.simulation.gel import Gel
+from objslam.lab.simulation.scene import SceneSpec
+from objslam.lab.simulation.simulator import Simulator
 
 APPS, OUT = Path(__file__).parents[1] / "apps", WORK / "wide"
 KINDS, SEED = ("mug", "can", "box", "bottle", "bowl"), 301

@@ -5,26 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from objslam.config import Config, Gripper
+    from objslam.core.contact import Contact
+    from objslam.core.frame import Frame, Masks
+    from objslam.core.map_object import MapObject
+    from objslam.core.object_map import ObjectMap
+    from objslam.core.surface import Origin
     from objslam.errors import InputError
-    from objslam.export.formats import export_map
-    from objslam.export.saved_run import Run
+    from objslam.frontends.viewer import Address
     from objslam.geometry.camera import Camera
-    from objslam.grasping.planner import Grasp
-    from objslam.history import Status
-    from objslam.model.contact import Contact
-    from objslam.model.frame import Frame, Masks
-    from objslam.model.map_object import MapObject
-    from objslam.model.object_map import ObjectMap
-    from objslam.model.surface import Origin
-    from objslam.pipeline import add_touches, run
-    from objslam.pose.estimator import Pose, PoseEstimator
-    from objslam.pose.model import load_model
-    from objslam.slam import Slam
-    from objslam.sources import open_camera, open_recording
-    from objslam.sources.pose_stream import PoseStream
-    from objslam.sources.robot import Robot
-    from objslam.touch.sensor import TactileSensor
-    from objslam.viewer import Address
+    from objslam.io.export.formats import export_map
+    from objslam.io.saved_run import Run
+    from objslam.io.sources import open_camera, open_recording
+    from objslam.io.sources.pose_stream import PoseStream
+    from objslam.io.sources.robot import Robot
+    from objslam.perception.pose.estimator import Pose, PoseEstimator
+    from objslam.perception.pose.model import load_model
+    from objslam.perception.touch.sensor import TactileSensor
+    from objslam.planning.planner import Grasp
+    from objslam.runtime.history import Status
+    from objslam.runtime.pipeline import add_touches, run
+    from objslam.runtime.slam import Slam
 
 __all__ = [
     "Address",
@@ -57,32 +57,32 @@ __all__ = [
 
 # Imported on first use, so that `objslam --help` does not wait for numba.
 _HOMES = {
-    "Address": "viewer",
+    "Address": "frontends.viewer",
     "Camera": "geometry.camera",
     "Config": "config",
-    "Contact": "model.contact",
-    "Frame": "model.frame",
-    "Grasp": "grasping.planner",
+    "Contact": "core.contact",
+    "Frame": "core.frame",
+    "Grasp": "planning.planner",
     "Gripper": "config",
     "InputError": "errors",
-    "MapObject": "model.map_object",
-    "Masks": "model.frame",
-    "ObjectMap": "model.object_map",
-    "Origin": "model.surface",
-    "Pose": "pose.estimator",
-    "PoseEstimator": "pose.estimator",
-    "PoseStream": "sources.pose_stream",
-    "Robot": "sources.robot",
-    "Run": "export.saved_run",
-    "Slam": "slam",
-    "Status": "history",
-    "TactileSensor": "touch.sensor",
-    "add_touches": "pipeline",
-    "export_map": "export.formats",
-    "load_model": "pose.model",
-    "open_camera": "sources",
-    "open_recording": "sources",
-    "run": "pipeline",
+    "MapObject": "core.map_object",
+    "Masks": "core.frame",
+    "ObjectMap": "core.object_map",
+    "Origin": "core.surface",
+    "Pose": "perception.pose.estimator",
+    "PoseEstimator": "perception.pose.estimator",
+    "PoseStream": "io.sources.pose_stream",
+    "Robot": "io.sources.robot",
+    "Run": "io.saved_run",
+    "Slam": "runtime.slam",
+    "Status": "runtime.history",
+    "TactileSensor": "perception.touch.sensor",
+    "add_touches": "runtime.pipeline",
+    "export_map": "io.export.formats",
+    "load_model": "perception.pose.model",
+    "open_camera": "io.sources",
+    "open_recording": "io.sources",
+    "run": "runtime.pipeline",
 }
 
 

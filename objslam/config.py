@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from objslam.core.text import read_json
 from objslam.errors import InputError
-from objslam.text import read_json
 
 COCO_CLASSES = {"cup": "mug", "wine glass": "other"}
 MAX_WORKSPACE = 50.0

@@ -12,9 +12,9 @@ import pytest
 from helpers import views
 
 from objslam import Config, Masks, run
-from objslam.simulation.scene import SceneSpec
-from objslam.simulation.simulator import Simulator
-from objslam.sources.folder import write_folder
+from objslam.io.sources.folder import write_folder
+from objslam.lab.simulation.scene import SceneSpec
+from objslam.lab.simulation.simulator import Simulator
 
 
 @pytest.fixture(scope="session")
@@ -78,8 +78,8 @@ def table(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tactile_sensor():
     """A simulated gel, and its calibration."""
-    from objslam.simulation.gel import Gel
-    from objslam.training.tactile import calibrate_simulated
+    from objslam.lab.simulation.gel import Gel
+    from objslam.lab.training.tactile import calibrate_simulated
 
     return (gel := Gel(seed=7)), calibrate_simulated(gel, count=24)
 

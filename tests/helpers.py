@@ -9,10 +9,10 @@ import numpy as np
 from typer.testing import CliRunner
 
 from objslam import Config, Masks, Slam
-from objslam.cli.main import app
-from objslam.evaluation.scan import score_scan
-from objslam.simulation.scene import SceneSpec
-from objslam.simulation.simulator import Simulator
+from objslam.__main__ import app
+from objslam.lab.evaluation.scan import score_scan
+from objslam.lab.simulation.scene import SceneSpec
+from objslam.lab.simulation.simulator import Simulator
 
 MM = 0.001
 ROOT = Path(__file__).parents[1]

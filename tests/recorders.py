@@ -7,8 +7,8 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from scipy.spatial.transform import Rotation
 
 from objslam.geometry.rig import Lens
-from objslam.sources.realsense import Optics, Shot
-from objslam.sources.realsense_writer import RealSenseWriter
+from objslam.io.sources.realsense import Optics, Shot
+from objslam.io.sources.realsense_writer import RealSenseWriter
 
 EPOCH = 1.7e9
 COLOUR_FRAME = "camera_color_optical_frame"

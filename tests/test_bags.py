@@ -5,7 +5,7 @@ from recorders import COLOUR_FRAME, EPOCH, BagWriter
 
 from objslam import InputError, Robot, open_recording
 from objslam.geometry.transforms import exp, invert, rigid
-from objslam.sources.hand_eye import HandEye
+from objslam.io.sources.hand_eye import HandEye
 
 T_TOOL_CAMERA = exp(np.array([0.1, 0.2, 1.5, 0.03, -0.05, 0.02]))
 

@@ -7,10 +7,10 @@ import pytest
 from helpers import MM, mapped, scored
 
 from objslam import Config, InputError, Masks, Run, Slam, run
-from objslam.evaluation.shapes import shape_error
 from objslam.geometry.transforms import about_z, invert, rigid, turn
-from objslam.simulation.scene import SceneSpec
-from objslam.simulation.simulator import Simulator
+from objslam.lab.evaluation.shapes import shape_error
+from objslam.lab.simulation.scene import SceneSpec
+from objslam.lab.simulation.simulator import Simulator
 
 QUICK = Config(mapper_process=False, code_only=True, mapper_delay=3)
 

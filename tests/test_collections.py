@@ -9,16 +9,16 @@ from helpers import MM, ROOT, command, mapped, objslam, scored
 from PIL import Image
 
 from objslam import InputError
+from objslam.core.mesh_files import painted_of
 from objslam.geometry.field import nearest
 from objslam.geometry.transforms import about_z, apply
-from objslam.simulation.scene import SceneSpec
-from objslam.simulation.simulator import Simulator
-from objslam.simulation.things import make_thing
-from objslam.sources.collections import list_collection
-from objslam.sources.meshes import painted_of
-from objslam.training.collection import collection_shapes
-from objslam.training.measuring import Measured
-from objslam.training.shape_prior import train_shape_prior
+from objslam.io.sources.collections import list_collection
+from objslam.lab.simulation.scene import SceneSpec
+from objslam.lab.simulation.simulator import Simulator
+from objslam.lab.simulation.things import make_thing
+from objslam.lab.training.collection import collection_shapes
+from objslam.lab.training.measuring import Measured
+from objslam.lab.training.shape_prior import train_shape_prior
 
 LAYOUTS = {
     "v1": ("03797390/a1/model.obj", "02876657/b2/model.obj"),

@@ -8,13 +8,13 @@ from helpers import MM, best_iou, categories, mapped, scored, views
 from typer.testing import CliRunner
 
 from objslam import Config, InputError, Masks
-from objslam.cli.main import app
-from objslam.detection.detectors import make_detector
-from objslam.detection.maskrcnn import quarter_turns, upright
-from objslam.detection.snapping import pasted, snap
-from objslam.detection.support import support_of
+from objslam.__main__ import app
 from objslam.geometry.planes import heights
-from objslam.sources.images import read_masks
+from objslam.io.sources.images import read_masks
+from objslam.perception.detection.detectors import make_detector
+from objslam.perception.detection.maskrcnn import quarter_turns, upright
+from objslam.perception.detection.snapping import pasted, snap
+from objslam.perception.detection.support import support_of
 
 FOUR = ("mug", "bowl", "bottle", "can")
 

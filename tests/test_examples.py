@@ -4,7 +4,7 @@ import sys
 import pytest
 from helpers import ROOT
 
-from objslam.sources.images import write_image
+from objslam.io.sources.images import write_image
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)

@@ -9,8 +9,8 @@ import trimesh
 from helpers import MM, ROOT, objslam
 
 from objslam import InputError, Run, export_map
+from objslam.core.object_map import ObjectMap
 from objslam.geometry.transforms import apply, invert
-from objslam.model.object_map import ObjectMap
 
 NAME = '../<a b="c">&\n'
 

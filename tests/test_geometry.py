@@ -4,7 +4,6 @@ import pytest
 import trimesh
 from helpers import MM
 
-from objslam.evaluation.shapes import distance_to_mesh, is_whole
 from objslam.geometry.camera import Camera
 from objslam.geometry.depth import cleaned
 from objslam.geometry.field import grid_field, nearest
@@ -12,8 +11,9 @@ from objslam.geometry.meshing import Mesh, mesh_field
 from objslam.geometry.quadratic import Quadratic
 from objslam.geometry.rasteriser import rasterise
 from objslam.geometry.transforms import adjoint, exp, invert, log, rigid
-from objslam.shape.prior import load_prior
-from objslam.shape.procedural import GENERATORS
+from objslam.lab.evaluation.shapes import distance_to_mesh, is_whole
+from objslam.shapes.prior import load_prior
+from objslam.shapes.procedural import GENERATORS
 
 
 @pytest.mark.parametrize("size", [1e-6, 1e-3, 0.8])

@@ -7,11 +7,11 @@ from helpers import MM, command, mapped, views
 
 from benchmarks.lift import Solid, lifts
 from objslam import Config, Gripper, InputError, Run, add_touches
-from objslam.evaluation.shapes import match
 from objslam.geometry.transforms import apply, invert, rigid
-from objslam.grasping.clearance import boxes
-from objslam.grasping.planner import plan_on_map
-from objslam.grasping.space import are_free, surroundings
+from objslam.lab.evaluation.shapes import match
+from objslam.planning.clearance import boxes
+from objslam.planning.planner import plan_on_map
+from objslam.planning.space import are_free, surroundings
 
 
 def inside(gripper, grasp, points):

@@ -18,8 +18,8 @@ from recorders import write_realsense
 from test_realsense import no_camera
 
 from objslam import InputError, ObjectMap, Run, open_recording
-from objslam.evaluation.shapes import is_whole
-from objslam.sources.feed import Feed
+from objslam.io.sources.feed import Feed
+from objslam.lab.evaluation.shapes import is_whole
 
 APP = Path(__file__).parents[1] / "apps/live_slam.py"
 PATIENCE = 240

@@ -6,8 +6,8 @@ from helpers import MM, categories, mapped, renamed, scored, views
 
 from objslam import Config, Masks, Slam
 from objslam.geometry.meshing import Mesh
-from objslam.simulation import simulator as simulation
-from objslam.simulation.scene import SceneSpec
+from objslam.lab.simulation import simulator as simulation
+from objslam.lab.simulation.scene import SceneSpec
 
 FOUR = ("mug", "bowl", "bottle", "can")
 

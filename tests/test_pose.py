@@ -8,15 +8,15 @@ from helpers import MM, command, mapped, objslam, views
 from scipy.spatial.transform import Rotation
 
 from objslam import Config, InputError, ObjectMap, PoseEstimator, Slam, load_model, open_recording
-from objslam.evaluation.bop import Reference, average_recalls, surface_errors, symmetries_of
+from objslam.core.mesh_files import read_mesh
 from objslam.geometry.field import nearest
 from objslam.geometry.meshing import Mesh
 from objslam.geometry.painted import Painted
 from objslam.geometry.transforms import about_z, apply, invert, rigid, turn
-from objslam.pose.model import onboard
-from objslam.sources import bop
-from objslam.sources.images import write_image
-from objslam.sources.meshes import read_mesh
+from objslam.io.sources import bop
+from objslam.io.sources.images import write_image
+from objslam.lab.evaluation.bop import Reference, average_recalls, surface_errors, symmetries_of
+from objslam.perception.pose.model import onboard
 
 GRID = Config(pose_proposals="grid")
 T_MESH_WORLD = rigid(Rotation.from_rotvec([0.4, -1.1, 2.0]).as_matrix(), (0.3, -0.2, 0.5))  # an origin far away

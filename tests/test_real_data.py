@@ -7,12 +7,12 @@ import pytest
 from helpers import MM, best_iou, command, mapped
 
 from objslam import open_recording
-from objslam.evaluation.shapes import is_whole
-from objslam.evaluation.trajectory import trajectory_error
 from objslam.geometry.transforms import apply
-from objslam.sources.poses import read_poses
-from objslam.touch.presses import read_ball_presses
-from objslam.training.tactile import calibrate_sensor
+from objslam.io.sources.ball_presses import read_ball_presses
+from objslam.io.sources.poses import read_poses
+from objslam.lab.evaluation.shapes import is_whole
+from objslam.lab.evaluation.trajectory import trajectory_error
+from objslam.lab.training.tactile import calibrate_sensor
 
 
 @pytest.mark.parametrize(("name", "limit"), [("xyz", 12 * MM), ("rpy", 30 * MM)])

@@ -9,10 +9,10 @@ from objslam import Config, InputError, PoseStream, Run, open_recording, run
 from objslam.geometry.camera import Camera
 from objslam.geometry.rig import Lens
 from objslam.geometry.transforms import apply, exp
-from objslam.sources import realsense_camera
-from objslam.sources.realsense import Optics, RealSenseRecording, sdk, usb_context
-from objslam.sources.realsense_camera import RealSenseCamera, choose_mode, describe
-from objslam.sources.realsense_writer import add_stream, recorded
+from objslam.io.sources import realsense_camera
+from objslam.io.sources.realsense import Optics, RealSenseRecording, sdk, usb_context
+from objslam.io.sources.realsense_camera import RealSenseCamera, choose_mode, describe
+from objslam.io.sources.realsense_writer import add_stream, recorded
 
 no_camera = pytest.mark.skipif(len(usb_context().query_devices()) > 0, reason="a RealSense is connected")
 
@@ -103,7 +103,7 @@ class LooseCamera(RealSenseCamera):
 
 @no_camera
 def test_an_unplugged_camera_is_retried_and_then_the_map_is_saved(scan, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("objslam.sources.realsense.STALL_MS", 1000)
+    monkeypatch.setattr("objslam.io.sources.realsense.STALL_MS", 1000)
     monkeypatch.setattr(realsense_camera, "RETRY_EVERY", 0.1)
     before, after = (write_realsense(tmp_path / f"{i}.db3", scan[1][i : i + 5]) for i in (0, 5))
     with pytest.raises(InputError, match=r"not back in time.*no RealSense"):

@@ -10,8 +10,8 @@ from objslam.geometry.rasteriser import rasterise
 from objslam.geometry.transforms import adjoint, exp, invert, look_at, rigid
 from objslam.mapping import factors
 from objslam.mapping.landmark import Linearisation
-from objslam.shape.prior import load_prior
-from objslam.shape.renderer import FAR, render, render_scene
+from objslam.shapes.prior import load_prior
+from objslam.shapes.renderer import FAR, render, render_scene
 
 CAMERA = Camera(130.0, 130.0, 39.5, 39.5, 80, 80)
 RAYS = CAMERA.points(np.ones((80, 80)))[..., :2].reshape(-1, 2).copy()

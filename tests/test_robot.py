@@ -10,16 +10,16 @@ from scipy.spatial.transform import Rotation
 from typer.testing import CliRunner
 
 from objslam import InputError, Robot, open_recording
-from objslam.calibration import solve_hand_eye
-from objslam.cli.main import app
+from objslam.__main__ import app
 from objslam.geometry.transforms import about_z, exp, invert, rigid, turn
-from objslam.simulation.robot import tool_log
-from objslam.simulation.scene import SceneSpec, camera_path
-from objslam.simulation.simulator import Simulator
-from objslam.sources.folder import write_folder
-from objslam.sources.hand_eye import read_hand_eye
-from objslam.sources.pose_stream import listen
-from objslam.sources.poses import read_poses
+from objslam.io.sources.folder import write_folder
+from objslam.io.sources.hand_eye import read_hand_eye
+from objslam.io.sources.pose_stream import listen
+from objslam.io.sources.poses import read_poses
+from objslam.lab.simulation.robot import tool_log
+from objslam.lab.simulation.scene import SceneSpec, camera_path
+from objslam.lab.simulation.simulator import Simulator
+from objslam.runtime.calibration import solve_hand_eye
 
 T_TOOL_CAMERA = exp(np.array([0.1, -0.2, 1.5, 0.03, -0.06, 0.04]))
 # A quarter turn about x, then one about the base's z, at (0.4, -0.1, 0.3), as each controller reports it.

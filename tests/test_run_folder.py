@@ -10,8 +10,8 @@ import trimesh
 from helpers import MM, ROOT, objslam
 
 from objslam import Config, InputError, ObjectMap, Run, add_touches, open_recording, run
-from objslam.simulation.finger import Finger
-from objslam.sources.touches import write_touches
+from objslam.io.sources.touches import write_touches
+from objslam.lab.simulation.finger import Finger
 
 QUICK = Config(mapper_process=False, code_only=True)
 

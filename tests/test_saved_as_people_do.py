@@ -10,12 +10,12 @@ from scipy.spatial.transform import Rotation
 
 from objslam import Config, Contact, InputError, open_recording
 from objslam.geometry.transforms import rigid
-from objslam.sources import bop
-from objslam.sources.images import read_colour, read_masks
-from objslam.sources.intrinsics import read_intrinsics
-from objslam.sources.poses import read_poses, write_poses
-from objslam.sources.tables import MAX_ROWS
-from objslam.sources.touches import read_touches, write_touches
+from objslam.io.sources import bop
+from objslam.io.sources.images import read_colour, read_masks
+from objslam.io.sources.intrinsics import read_intrinsics
+from objslam.io.sources.poses import read_poses, write_poses
+from objslam.io.sources.tables import MAX_ROWS
+from objslam.io.sources.touches import read_touches, write_touches
 
 K = [[600.5, 0, 320], [0, 610, 240], [0, 0, 1]]
 ROS = "image_width: 640\nimage_height: 480\ncamera_matrix:\n  rows: 3\n  data: [600.5, 0, 320, 0, 610, 240, 0, 0, 1]\n"

@@ -7,9 +7,9 @@ from helpers import MM
 from PIL import Image
 
 from objslam import Config, InputError, open_recording
-from objslam.sources.images import write_image
-from objslam.sources.intrinsics import read_intrinsics
-from objslam.sources.poses import read_poses
+from objslam.io.sources.images import write_image
+from objslam.io.sources.intrinsics import read_intrinsics
+from objslam.io.sources.poses import read_poses
 
 
 def test_a_folder_gives_back_the_frames_written_to_it(posed, source):

@@ -12,13 +12,13 @@ from scipy.spatial.transform import Rotation
 from objslam import InputError, TactileSensor, add_touches, run
 from objslam.geometry.meshing import Mesh
 from objslam.geometry.transforms import rigid
-from objslam.simulation.finger import Finger, felt
-from objslam.sources.images import write_image
-from objslam.sources.poses import PoseLog, write_poses
-from objslam.touch.circles import Circle
-from objslam.touch.presses import BallPresses, read_ball_presses
-from objslam.touch.streams import SETTLING, Tactile, contacts_of, live_frames
-from objslam.training.tactile import calibrate_sensor
+from objslam.io.sources.ball_presses import BallPresses, read_ball_presses
+from objslam.io.sources.images import write_image
+from objslam.io.sources.poses import PoseLog, write_poses
+from objslam.io.sources.tactile import SETTLING, Tactile, contacts_of, live_frames
+from objslam.lab.simulation.finger import Finger, felt
+from objslam.lab.training.tactile import calibrate_sensor
+from objslam.perception.touch.circles import Circle
 
 MICRON = 1e-6
 DOWN = np.array([0.0, 0.0, -1.0])

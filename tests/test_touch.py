@@ -7,11 +7,11 @@ from helpers import MM, mapped, scored, views
 from scipy.stats import spearmanr
 
 from objslam import Config, Contact, InputError, ObjectMap, Origin, Slam, add_touches
-from objslam.evaluation.shapes import distance_to_mesh
 from objslam.geometry.meshing import unit
-from objslam.simulation.finger import Finger
-from objslam.simulation.sensor import MIN_INCIDENCE
-from objslam.sources.touches import read_touches, write_touches
+from objslam.io.sources.touches import read_touches, write_touches
+from objslam.lab.evaluation.shapes import distance_to_mesh
+from objslam.lab.simulation.finger import Finger
+from objslam.lab.simulation.sensor import MIN_INCIDENCE
 
 CLEAN = "time,x,y,z,nx,ny,nz\n1,0.1,0.2,0.03,0,0,1\n1,0.101,0.2,0.03,0,0,1\n2.5,-0.1,0.25,0.05,1,0,0\n"
 

@@ -5,9 +5,9 @@ import pytest
 from helpers import MM, mapped, scored
 
 from objslam import Config, InputError, Slam
+from objslam.core.frame import Frame, Timing
 from objslam.geometry.camera import Camera
-from objslam.model.frame import Frame, Timing
-from objslam.simulation.simulator import Simulator
+from objslam.lab.simulation.simulator import Simulator
 from objslam.tracking.shutter import frozen
 
 

@@ -9,14 +9,14 @@ from pycocotools import mask as rle
 from safetensors.torch import load_file
 
 from objslam import Config, InputError
-from objslam.detection.maskrcnn import load_network, shrunk
-from objslam.evaluation.shapes import is_whole
 from objslam.geometry.meshing import mesh_field
-from objslam.shape.prior import ShapePrior
-from objslam.training.detector import collate, example, fine_tune_detector
-from objslam.training.labelled import read_labelled
-from objslam.training.loop import train
-from objslam.training.shape_prior import train_shape_prior
+from objslam.lab.evaluation.shapes import is_whole
+from objslam.lab.training.detector import collate, example, fine_tune_detector
+from objslam.lab.training.labelled import read_labelled
+from objslam.lab.training.loop import train
+from objslam.lab.training.shape_prior import train_shape_prior
+from objslam.perception.detection.maskrcnn import load_network, shrunk
+from objslam.shapes.prior import ShapePrior
 
 
 def test_a_short_training_gives_a_usable_prior(tmp_path):

@@ -11,7 +11,7 @@ import numba
 import numpy.typing as npt
 from numba.core import event
 
-from objslam.cache import cache_root
+from objslam.geometry.cache import cache_root
 
 Array = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -20,7 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 @cache
 def _cache_folder() -> str:
     """numba would keep a kernel after one that it calls in another file has changed, so any change moves them all."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     digest = hashlib.sha256(b"".join(text for text in sources if b"kernel\ndef " in text)).hexdigest()[:12]
     return str((Path(numba.config.CACHE_DIR, "objslam") if numba.config.CACHE_DIR else cache_root()) / digest)
 

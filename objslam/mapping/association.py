@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from objslam.detection.support import masked_points
+from objslam.core.frame import Frame
 from objslam.geometry.arrays import Array
 from objslam.geometry.field import nearest
 from objslam.geometry.planes import heights
 from objslam.geometry.transforms import apply
 from objslam.mapping.landmark import Landmark
-from objslam.model.frame import Frame
-from objslam.shape.renderer import render_scene
+from objslam.perception.detection.support import masked_points
+from objslam.shapes.renderer import render_scene
 
 GATE, MIN_RAISED = 0.012, 0.1
 MIN_SHARE, FRAGMENT_SHARE, MERGED_SHARE = 0.35, 0.7, 0.2

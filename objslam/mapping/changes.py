@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from objslam.core.frame import Frame
 from objslam.geometry.arrays import Array
 from objslam.geometry.depth import grid_surfels
 from objslam.geometry.planes import heights, plane_of
@@ -14,10 +15,9 @@ from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
 from objslam.mapping.relocation import best_placement, middle_of, spun
 from objslam.mapping.touch import Touches
-from objslam.model.frame import Frame
-from objslam.shape.estimate import View
-from objslam.shape.fitting import Fitter
-from objslam.shape.placement import Placement
+from objslam.shapes.estimate import View
+from objslam.shapes.fitting import Fitter
+from objslam.shapes.placement import Placement
 
 POINTS, MIN_POINTS, MIN_HEIGHT = 300, 20, 0.008
 GONE, GONE_SHARE, DISTURBED, DISTURBED_SHARE = 0.7, 0.3, 0.15, 0.05

@@ -4,13 +4,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from objslam.detection.detectors import make_detector
-from objslam.detection.support import SURFELS, support_of
+from objslam.core.frame import Frame, Keyframe, Masks
 from objslam.geometry.arrays import Array
 from objslam.geometry.depth import grid_surfels
 from objslam.geometry.planes import refine_plane
 from objslam.mapping.graph import Graph
-from objslam.model.frame import Frame, Keyframe, Masks
+from objslam.perception.detection.detectors import make_detector
+from objslam.perception.detection.support import SURFELS, support_of
 
 SAME_PLANE = 0.004
 

@@ -6,12 +6,12 @@ from typing import TypeAlias
 import gtsam
 import numpy as np
 
+from objslam.core.frame import Link
 from objslam.geometry.arrays import Array
 from objslam.geometry.quadratic import Quadratic
 from objslam.geometry.transforms import adjoint, invert, log
 from objslam.mapping.landmark import Linearisation
-from objslam.model.frame import Link
-from objslam.shape.estimate import Estimate, support_residual
+from objslam.shapes.estimate import Estimate, support_residual
 
 Factor: TypeAlias = gtsam.NonlinearFactor
 Residual = Callable[[gtsam.Values], tuple[Array, list[Array]]]

@@ -8,14 +8,14 @@ import numpy as np
 from gtsam.symbol_shorthand import O, P, S, X
 
 from objslam.config import Config
+from objslam.core.frame import Keyframe
 from objslam.geometry.arrays import Array
 from objslam.geometry.planes import plane_of
 from objslam.geometry.quadratic import Quadratic
 from objslam.geometry.transforms import invert, orthonormalised
 from objslam.mapping import factors
 from objslam.mapping.landmark import Landmark
-from objslam.model.frame import Keyframe
-from objslam.shape.estimate import STEP_SIGMAS, SUPPORT_SIGMAS
+from objslam.shapes.estimate import STEP_SIGMAS, SUPPORT_SIGMAS
 
 FIXED, KEPT_SHAPE = 1e-7, 1e-3
 SUPPORT_DRIFT = 0.01  # pins the support's slide and spin, which nothing observes

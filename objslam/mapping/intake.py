@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from objslam.core.frame import Frame, Masks
 from objslam.geometry.arrays import Array
 from objslam.geometry.planes import heights
+from objslam.geometry.threads import on_both_cores
 from objslam.geometry.transforms import apply, invert
 from objslam.geometry.visibility import Verdict, verdict
 from objslam.mapping.association import GATE, associate, divide, gaps
 from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
-from objslam.model.frame import Frame, Masks
-from objslam.shape.observation import Observation, observe
-from objslam.shape.recognition import GOOD_MISFIT
-from objslam.worker import on_both_cores
+from objslam.shapes.observation import Observation, observe
+from objslam.shapes.recognition import GOOD_MISFIT
 
 MIN_HEIGHT = 0.0025
 MAX_SIZE = 0.7

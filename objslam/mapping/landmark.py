@@ -7,19 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from objslam.config import Config
+from objslam.core.map_object import MapObject, Symmetry
+from objslam.core.surface import Measurements
 from objslam.geometry.arrays import Array
 from objslam.geometry.correction import Correction
 from objslam.geometry.planes import heights, plane_of
 from objslam.geometry.quadratic import Quadratic
 from objslam.geometry.transforms import apply, invert
-from objslam.model.map_object import MapObject, Symmetry
-from objslam.model.surface import Measurements
-from objslam.shape.comparison import compare
-from objslam.shape.estimate import Estimate, View
-from objslam.shape.fitting import NOISE_FLOOR
-from objslam.shape.handle import hidden_yaw, turned
-from objslam.shape.observation import Observation
-from objslam.shape.presses import NO_PRESSES, Presses
+from objslam.shapes.comparison import compare
+from objslam.shapes.estimate import Estimate, View
+from objslam.shapes.fitting import NOISE_FLOOR
+from objslam.shapes.handle import hidden_yaw, turned
+from objslam.shapes.observation import Observation
+from objslam.shapes.presses import NO_PRESSES, Presses
 
 MISFIT_FLOOR = 0.05  # metres of noise floor for each unit of misfit: a wrong shape must not pull on cameras
 HULL_WEIGHT = 0.1  # a hull has its keyframes' errors built in, and odometry has used their depth already

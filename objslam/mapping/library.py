@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from objslam.config import UNITS
+from objslam.geometry.threads import on_both_cores
 from objslam.geometry.transforms import apply
 from objslam.mapping.graph import Graph
 from objslam.mapping.intake import Intake
 from objslam.mapping.landmark import Landmark
-from objslam.pose.estimator import DOUBTFUL, PROPOSALS, PoseEstimator, seen_size
-from objslam.pose.model import Model, load_model, model_files
-from objslam.pose.search import Search, polished
-from objslam.pose.verification import Verified
-from objslam.shape.estimate import Estimate, Known, View
-from objslam.shape.placement import slide
-from objslam.worker import on_both_cores
+from objslam.perception.pose.estimator import DOUBTFUL, PROPOSALS, PoseEstimator, seen_size
+from objslam.perception.pose.model import Model, load_model, model_files
+from objslam.perception.pose.search import Search, polished
+from objslam.perception.pose.verification import Verified
+from objslam.shapes.estimate import Estimate, Known, View
+from objslam.shapes.placement import slide
 
 VIEWS, FINAL_VIEWS = 3, 5
 MAX_MISFIT = 0.05

@@ -5,7 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from objslam.config import Config
+from objslam.core.contact import Contact
+from objslam.core.frame import Frame, Keyframe, Link, Masks
+from objslam.core.map_object import MapObject
+from objslam.core.object_map import ObjectMap
+from objslam.core.snapshot import Snapshot
 from objslam.geometry.arrays import Array
+from objslam.geometry.threads import on_both_cores
 from objslam.mapping.changes import Changes, differ
 from objslam.mapping.detection import Detection
 from objslam.mapping.graph import Graph
@@ -18,17 +24,11 @@ from objslam.mapping.robot_check import RobotCheck
 from objslam.mapping.saved import restore
 from objslam.mapping.support import floor_under, measure_support, stand_in_support
 from objslam.mapping.touch import Touches
-from objslam.model.contact import Contact
-from objslam.model.frame import Frame, Keyframe, Link, Masks
-from objslam.model.map_object import MapObject
-from objslam.model.object_map import ObjectMap
-from objslam.model.snapshot import Snapshot
-from objslam.shape.estimate import View
-from objslam.shape.fitting import FINE, Fit, Fitter
-from objslam.shape.presses import NO_PRESSES, Presses
-from objslam.shape.prior import load_prior
-from objslam.shape.recognition import FINE_CELLS, GOOD_MISFIT, ROUGH_CELLS, hull_estimate, recognise, with_seen_handle
-from objslam.worker import on_both_cores
+from objslam.shapes.estimate import View
+from objslam.shapes.fitting import FINE, Fit, Fitter
+from objslam.shapes.presses import NO_PRESSES, Presses
+from objslam.shapes.prior import load_prior
+from objslam.shapes.recognition import FINE_CELLS, GOOD_MISFIT, ROUGH_CELLS, hull_estimate, recognise, with_seen_handle
 
 WINDOW_SCHEDULE = ((1, 250), (0, 400))
 FINAL_RAYS, FINAL_LEVELS = 120_000, (1, 0, 0, 0, 0)

@@ -1,11 +1,11 @@
 """Fitting the neural corrections of the landmarks. The graph never sees them."""
 
+from objslam.core.surface import Measurements
+from objslam.geometry.threads import on_both_cores
 from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
-from objslam.model.surface import Measurements
-from objslam.shape.evidence import FREE_SPACE, TOUCH, gather
-from objslam.shape.neural import fit_correction
-from objslam.worker import on_both_cores
+from objslam.shapes.evidence import FREE_SPACE, TOUCH, gather
+from objslam.shapes.neural import fit_correction
 
 HULL_LOOSENESS = 2.5
 

@@ -5,9 +5,9 @@ import numpy as np
 from objslam.geometry.arrays import Array
 from objslam.geometry.quadratic import Quadratic
 from objslam.geometry.transforms import about_z, apply, invert, rigid
-from objslam.shape.estimate import Estimate, support_residual
-from objslam.shape.fitting import FINE, ROUGH, Fitter, Schedule
-from objslam.shape.placement import Placement, slide
+from objslam.shapes.estimate import Estimate, support_residual
+from objslam.shapes.fitting import FINE, ROUGH, Fitter, Schedule
+from objslam.shapes.placement import Placement, slide
 
 YAWS = np.radians(np.arange(0, 360, 30))
 STANCE_SIGMAS = np.array([0.01, 0.01, 0.002])  # it is taken to stand as it does at the start

@@ -4,11 +4,11 @@ from collections import deque
 
 import numpy as np
 
-from objslam.detection.support import support_of
+from objslam.core.frame import Keyframe
 from objslam.geometry.arrays import Array
 from objslam.geometry.planes import frame_on, heights, plane_of
 from objslam.geometry.transforms import adjoint, apply, invert, log
-from objslam.model.frame import Keyframe
+from objslam.perception.detection.support import support_of
 
 KEPT, SPAN = 40, 5  # keyframes
 MIN_PLANES, MIN_PAIRS, MIN_EXPLAINED = 3, 6, 0.6

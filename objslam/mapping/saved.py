@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from objslam.core.frame import Frame, Keyframe
+from objslam.core.map_object import MapObject
+from objslam.core.object_map import ObjectMap
 from objslam.geometry.planes import frame_on, transform_plane
 from objslam.geometry.transforms import invert
 from objslam.mapping.intake import Intake
 from objslam.mapping.landmark import Landmark
-from objslam.model.frame import Frame, Keyframe
-from objslam.model.map_object import MapObject
-from objslam.model.object_map import ObjectMap
-from objslam.shape.estimate import Estimate, Known
-from objslam.shape.prior import ShapePrior
+from objslam.shapes.estimate import Estimate, Known
+from objslam.shapes.prior import ShapePrior
 
 
 def _landmark(intake: Intake, prior: ShapePrior, item: MapObject, keyframes: list[Frame]) -> Landmark:

@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from objslam.detection.support import SURFELS, support_of
+from objslam.core.frame import Frame
 from objslam.geometry.arrays import Array
 from objslam.geometry.depth import grid_surfels
 from objslam.geometry.planes import frame_on, refine_plane
 from objslam.geometry.transforms import apply, invert
 from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
-from objslam.model.frame import Frame
+from objslam.perception.detection.support import SURFELS, support_of
 
 MIN_SHARE = 0.08
 MIN_FLOOR, AROUND, MIN_SECTORS = 0.005, 0.03, 7  # the sectors are twelfths of a turn

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from objslam.core.contact import Contact
 from objslam.geometry.arrays import Array
 from objslam.geometry.field import nearest
 from objslam.geometry.planes import heights, plane_of
 from objslam.geometry.transforms import apply, invert
 from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
-from objslam.model.contact import Contact
-from objslam.shape.presses import Presses
+from objslam.shapes.presses import Presses
 
 NEAR, UNSEEN_REACH, HIDDEN_REACH = 0.012, 0.045, 0.06
 PATCH_GAP = 0.03

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from objslam.core.frame import Frame
 from objslam.geometry.arrays import Array, inner_kernel, kernel
 from objslam.geometry.camera import Camera
 from objslam.geometry.depth import NEAREST
 from objslam.geometry.quadratic import robust_weight
 from objslam.geometry.transforms import exp, invert, log
-from objslam.model.frame import Frame
 from objslam.tracking.reference import UNKNOWNS, Level, Reference, Samples
 
 ITERATIONS = (4, 6, 8, 12, 12, 12, 12)

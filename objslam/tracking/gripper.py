@@ -3,13 +3,13 @@
 import cv2
 import numpy as np
 
+from objslam.core.frame import Frame
+from objslam.core.map_object import MapObject
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.depth import BLOCKED
 from objslam.geometry.transforms import invert, log
-from objslam.model.frame import Frame
-from objslam.model.map_object import MapObject
-from objslam.shape.renderer import render_scene
+from objslam.shapes.renderer import render_scene
 
 COLUMNS = 160
 MARGIN = 2  # cells

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from objslam.core.frame import Frame
+from objslam.core.snapshot import Snapshot
 from objslam.geometry.alignment import point_rows
 from objslam.geometry.arrays import Array, kernel
 from objslam.geometry.camera import Camera
@@ -9,8 +11,6 @@ from objslam.geometry.depth import NEAREST, NOISE_FLOOR
 from objslam.geometry.planes import plane_of
 from objslam.geometry.quadratic import Quadratic
 from objslam.geometry.transforms import adjoint, apply, exp, invert, log
-from objslam.model.frame import Frame
-from objslam.model.snapshot import Snapshot
 
 SHAPE_FLOOR = 0.0015  # the error of a code, which all of an object's pixels share
 MAX_MISFIT = 0.15

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from objslam.core.frame import Frame
 from objslam.geometry.arrays import Array, kernel
 from objslam.geometry.camera import Camera
 from objslam.geometry.depth import NOISE_FLOOR, Surfels, grid_surfels, surfels
-from objslam.model.frame import Frame
 
 COARSEST_WIDTH = 56
 SAMPLES = (4000, 2000, 1000, 700, 500, 500, 500)  # of each kind, from the finest level up

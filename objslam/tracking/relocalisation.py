@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 from scipy import fft
 
-from objslam.detection.support import support_of
+from objslam.core.frame import Frame
 from objslam.geometry.arrays import Array
 from objslam.geometry.planes import frame_on
 from objslam.geometry.transforms import about_z, apply, invert, rigid, turn
 from objslam.geometry.visibility import verdict
-from objslam.model.frame import Frame
+from objslam.perception.detection.support import support_of
 from objslam.tracking.dense import Alignment
 from objslam.tracking.reference import Reference, sketch_of
 

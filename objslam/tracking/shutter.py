@@ -5,9 +5,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from objslam.core.frame import Frame, Masks, Timing
 from objslam.geometry.arrays import Array, kernel
 from objslam.geometry.camera import Camera
-from objslam.model.frame import Frame, Masks, Timing
 
 UNKNOWN_DEPTH = 2.0
 

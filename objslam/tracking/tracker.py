@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from objslam.config import Config
+from objslam.core.frame import Frame, Keyframe, Link
+from objslam.core.snapshot import Snapshot
 from objslam.geometry.arrays import Array
 from objslam.geometry.depth import NEAREST
 from objslam.geometry.transforms import adjoint, apply, exp, invert, log, orthonormalised, turn
-from objslam.model.frame import Frame, Keyframe, Link
-from objslam.model.snapshot import Snapshot
 from objslam.tracking.dense import Alignment, align
 from objslam.tracking.objects import ObjectPoints, align_to_objects, sample_objects
 from objslam.tracking.reference import Reference, grey_pyramid, make_reference
@@ -66,8 +66,8 @@ class Tracker:
         known = len(snapshot.T_world_keyframes)
         if known:
             correction = snapshot.T_world_keyframes[-1] @ invert(self.T_world_keyframes[known - 1])
-            later = correction @ self.T_world_keyframes[known:]
-            self.snapshot, self.T_world_keyframes = snapshot, np.concatenate([snapshot.T_world_keyframes, later])
+            later = [orthonormalised(correction @ T) for T in self.T_world_keyframes[known:]]
+            self.snapshot, self.T_world_keyframes = snapshot, np.array([*snapshot.T_world_keyframes, *later])
             self._relocaliser = None
 
     def pose(self, track: Track) -> Array:

@@ -3,14 +3,14 @@
 import numpy as np
 
 from objslam.config import Config
+from objslam.core.frame import Frame, Masks
+from objslam.core.map_object import MapObject
+from objslam.core.snapshot import Snapshot
 from objslam.geometry.camera import Camera
 from objslam.geometry.depth import cleaned
 from objslam.geometry.field import swept_field
 from objslam.geometry.swept import HANDLE_ROWS, PROFILE_ROWS
 from objslam.geometry.transforms import rigid
-from objslam.model.frame import Frame, Masks
-from objslam.model.map_object import MapObject
-from objslam.model.snapshot import Snapshot
 from objslam.tracking.tracker import Tracker
 
 

@@ -1,0 +1,101 @@
+"""An object in the map."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from objslam.core.surface import Measurements, Surface
+from objslam.core.uncertainty import GUESSED_HANDLE_SIGMA, HANDLE_CUE, KNOWN_SIGMA, certainty, deviations
+from objslam.geometry.arrays import Array
+from objslam.geometry.correction import Correction
+from objslam.geometry.field import Field, nearest
+from objslam.geometry.meshing import Mesh, mesh_field, smoothed
+from objslam.geometry.planes import heights
+from objslam.geometry.transforms import apply, invert
+
+Handle = Literal["seen", "guessed", "none"]
+# Upright on the support, upright on something else, or any way up.
+Stance = Literal["resting", "raised", "free"]
+Symmetry = Literal["axial", "half-turn", "none"]
+
+
+@dataclass(frozen=True, eq=False)
+class MapObject:
+    """Its frame has the base's centre at the origin, z along the axis and a handle along x; or it is its model's."""
+
+    id: int
+    category: str
+    T_world_object: Array
+    field: Field  # the base: decoded from the code, a user's mesh, or a hull
+    correction: Correction | None = None
+    floor: Array | None = None  # the plane that it rests on, in its own frame
+    code: Array | None = None
+    scale: Array | None = None  # the body's width, depth and height
+    handle: Handle = "none"
+    symmetry: Symmetry = "none"  # about z
+    stance: Stance = "resting"
+    views: int = 0
+    presses: int = 0
+    misfit: float = 0.0  # the share of what was seen that the base contradicts
+    earlier_views: dict[int, Array] | None = None  # T_object_camera of the keyframes from before it was moved
+    measurements: Measurements | None = None
+    stored_surface: Surface | None = None
+    model: str | None = None  # the name of the user's mesh that it is
+    symmetries: Array | None = None  # of that mesh: the motions in its frame that leave its shape the same
+
+    @property
+    def name(self) -> str:
+        return self.category if self.model is None else self.model
+
+    @property
+    def surface(self) -> Surface:
+        """Meshed on first use. Copies made afterwards share it."""
+        if (surface := self.stored_surface) is None:
+            mesh, origin, cues = self.meshed()
+            sigma = deviations(cues, origin, self.code is not None)
+            if self.model is not None:
+                sigma[:] = KNOWN_SIGMA
+            if self.handle == "guessed":
+                sigma[cues[:, HANDLE_CUE] > 0] = GUESSED_HANDLE_SIGMA
+            object.__setattr__(self, "stored_surface", surface := Surface(mesh, origin, sigma))
+        return surface
+
+    def meshed(self) -> tuple[Mesh, Array, Array]:
+        """The corrected mesh, and for each vertex its origin and the cues to its error."""
+        base = mesh_field(self.field)
+        _, normals, walls = nearest(self.field, base.vertices)
+        offsets, on_handle = np.zeros(len(walls)), np.zeros(len(walls), bool)
+        if self.correction is not None:
+            offsets = self.correction.offsets(base.vertices, normals, walls)
+        # Smoothing keeps the two sides of a crease from crossing as they move.
+        vertices = base.vertices + smoothed(base, offsets[:, None] * normals, 2)
+        if self.floor is not None:
+            vertices -= 0.95 * np.minimum(heights(self.floor, vertices), 0)[:, None] * self.floor[:3]
+        if self.handle != "none":
+            body = self.field._replace(handle=self.field.handle[:, :0].copy())
+            on_handle = nearest(body, base.vertices).distance > 0.001
+        return Mesh(vertices, base.faces), *certainty(base, offsets, on_handle, self.floor, self.measurements)
+
+    @property
+    def mesh(self) -> Mesh:
+        """One watertight piece in the object's frame, in metres."""
+        return self.surface.mesh
+
+    @property
+    def world_mesh(self) -> Mesh:
+        return Mesh(apply(self.T_world_object, self.mesh.vertices), self.mesh.faces)
+
+    def distance(self, points_world: Array) -> Array:
+        """The signed distance of (n, 3) points, negative inside. Exact at the surface, approximate far from it."""
+        points = apply(invert(self.T_world_object), np.asarray(points_world, float).reshape(-1, 3))
+        distance, normals, walls = nearest(self.field, points)
+        if self.correction is not None:
+            # A wall may have moved past the point, so both of its sides are asked.
+            feet = points - distance[:, None] * normals
+            far_side = (
+                -distance - 2 * walls - self.correction.offsets(feet - 2 * walls[:, None] * normals, -normals, walls)
+            )
+            distance = distance - self.correction.offsets(feet, normals, walls)
+            distance = np.where(walls > 0, np.maximum(distance, far_side), distance)
+        return distance if self.floor is None else np.maximum(distance, -heights(self.floor, points))

@@ -1,0 +1,21 @@
+"""Surfaces as PLY files, with the vertex properties `origin` and `sigma`."""
+
+from pathlib import Path
+
+import numpy as np
+import trimesh
+
+from objslam.core.surface import Surface
+from objslam.geometry.meshing import Mesh
+
+
+def write_ply(path: Path, surface: Surface) -> None:
+    properties = {"origin": surface.origin.astype(np.uint8), "sigma": surface.sigma.astype(np.float32)}
+    trimesh.Trimesh(*surface.mesh, vertex_attributes=properties, process=False).export(path)
+
+
+def read_ply(path: Path) -> Surface:
+    loaded = trimesh.load_mesh(path, process=False)
+    vertices = loaded.metadata["_ply_raw"]["vertex"]["data"]
+    mesh = Mesh(np.array(loaded.vertices), np.array(loaded.faces, np.int32))
+    return Surface(mesh, np.array(vertices["origin"]), np.array(vertices["sigma"], float))

@@ -1,0 +1,87 @@
+"""Checks of an installation. Each failure comes with its cure."""
+
+from collections.abc import Callable
+from importlib import import_module
+from importlib.metadata import version
+
+import typer
+
+from objslam.errors import InputError
+
+LIBRARIES = {  # modules, with the packages that hold them
+    "numba": "numba",
+    "gtsam": "gtsam",
+    "torch": "torch",
+    "torchvision": "torchvision",
+    "cv2": "opencv-python-headless",
+    "trimesh": "trimesh",
+    "rosbags": "rosbags",
+    "viser": "viser",
+}
+REINSTALL = "install objslam again with `pip install --force-reinstall .` in its checkout"
+
+
+def _libraries() -> str:
+    for module, package in LIBRARIES.items():
+        try:
+            import_module(module)
+        except Exception as error:  # mismatched builds fail in many ways
+            raise InputError(f"{module} cannot be imported ({error}); run `pip install --upgrade {package}`") from error
+    if tuple(map(int, version("gtsam").split(".")[:2])) < (4, 3):
+        raise InputError(f"gtsam {version('gtsam')} crashes with numpy 2; run `pip install --upgrade gtsam`")
+    return ", ".join(f"{name} {version(name)}" for name in ("numba", "gtsam", "torch"))
+
+
+def _weights() -> str:
+    try:
+        from objslam.perception.detection.maskrcnn import load_network
+        from objslam.shapes.prior import load_prior
+
+        categories, _ = load_prior().categories, load_network(None)
+    except Exception as error:
+        raise InputError(f"they cannot be loaded ({error.__cause__ or error}); {REINSTALL}") from error
+    return f"the detector, and a prior for {', '.join(categories)}"
+
+
+def _gpu() -> str:
+    import torch
+
+    if not torch.cuda.is_available():
+        return "none that torch can use, so the networks run on the CPU, which is enough"
+    try:
+        torch.ones(1, device="cuda").sum().item()
+    except RuntimeError as error:
+        raise InputError(f"it fails ({error}); update its driver, or set CUDA_VISIBLE_DEVICES= to hide it") from error
+    return torch.cuda.get_device_name()
+
+
+def _cameras() -> str:
+    from objslam.io.sources.realsense import usb_context
+    from objslam.io.sources.realsense_camera import describe
+
+    try:
+        found = [describe(device) for device in usb_context().query_devices()]
+    except RuntimeError as error:
+        raise InputError(f"one cannot be opened ({error}); install librealsense's udev rules, and replug it") from error
+    if not found:
+        raise InputError("none is connected; plug one into USB 3 (recordings and `objslam demo` need none)")
+    return "; ".join(found)
+
+
+CHECKS: dict[str, Callable[[], str]] = {
+    "Libraries": _libraries,
+    "Weights": _weights,
+    "GPU": _gpu,
+    "RealSense": _cameras,
+}
+
+
+def run_checks() -> bool:
+    passed = True
+    for name, check in CHECKS.items():
+        try:
+            typer.echo(f"ok      {name}: {check()}")
+        except (InputError, ImportError) as error:
+            typer.echo(f"FAILED  {name}: {error}")
+            passed = False
+    return passed

@@ -1,0 +1,1 @@
+"""Sources, run folders and exports."""

@@ -1,0 +1,1 @@
+"""A map for simulators and planners."""

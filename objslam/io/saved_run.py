@@ -1,0 +1,128 @@
+"""A whole run, to and from its folder."""
+
+import json
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from objslam.config import Config, Gripper
+from objslam.core.frame import Frame
+from objslam.core.object_map import ObjectMap, inside, read_consistently
+from objslam.core.result import Result
+from objslam.errors import InputError
+from objslam.io.report import report
+from objslam.io.run_folder import link, replacing_run
+from objslam.io.sources import open_folder
+from objslam.io.sources.folder import DEPTH_UNIT, write_folder
+from objslam.io.sources.poses import read_poses, write_poses
+from objslam.io.sources.touches import read_touches, write_touches
+from objslam.planning.planner import Grasps, plan_on_map
+
+STAGES = ("tracking", "mapping", "finishing")
+KEPT = ("skipped", "dropped", "interrupted", "anchored", "robot_disagreement", "latency_p99_ms", "loop_seconds")
+
+
+@dataclass(frozen=True, eq=False)
+class Run(Result):
+    config: Config
+    source: str  # its name
+    interrupted: bool
+    loop_seconds: float
+    skipped: int = 0  # corrupt frames
+    dropped: int = 0  # frames that a live run had no time for
+    latency_p99_ms: float | None = None
+
+    @property
+    def stats(self) -> dict[str, Any]:
+        return {
+            "source": self.source,
+            "frames": len(self.times) + self.lost,
+            "tracked": len(self.times),
+            "lost": self.lost,
+            "keyframes": len(self.keyframes),
+            "objects": len(self.map.objects),
+            "presses": len(self.presses),
+            "presses_near_no_object": sum(press.object_id is None for press in self.presses),
+            **{name: getattr(self, name) for name in KEPT},
+            **{f"{stage}_seconds": self.seconds[stage] for stage in STAGES},
+        }
+
+    def grasps(self, gripper: Gripper | str | None = None, count: int = 10) -> list[Grasps]:
+        """For each object, up to `count` grasps, best first. The gripper may be a preset's name."""
+        config = self.config.overridden({"gripper": gripper} if gripper else {})
+        return plan_on_map(self.map, self.keyframes, config, count)
+
+    def save(self, out: Path) -> None:
+        with replacing_run(out, final=True) as folder:
+            self._write(folder, set())
+            (folder / "report.html").write_text(report(self, self.stats), encoding="utf-8", errors="replace")
+
+    def save_checkpoint(self, out: Path, earlier: tuple[Path, "Run"] | None) -> Path:
+        """Images that the checkpoint before has too are linked, so that the cost does not grow with the run."""
+        with replacing_run(out, final=False) as folder:
+            shared = set(self._shared_images(earlier[1])) if earlier and earlier[0].is_dir() else set()
+            for name in shared:
+                assert earlier
+                link(earlier[0] / "keyframes" / name, folder / "keyframes" / name)
+            self._write(folder, shared)
+        return folder
+
+    def _shared_images(self, earlier: "Run") -> Iterator[str]:
+        for index, (old, new) in enumerate(zip(earlier.keyframes, self.keyframes, strict=False)):
+            yield from (f"{kind}/{index:06d}.png" for kind in ("rgb", "depth"))
+            if old.masks and new.masks and old.masks.labels is new.masks.labels:
+                yield f"masks/{index:06d}.png"
+
+    def _write(self, folder: Path, images_written: set[str]) -> None:
+        with ThreadPoolExecutor(1) as beside:
+            images = beside.submit(
+                write_folder, folder / "keyframes", _in_time_order(self.keyframes), ".png", images_written
+            )
+            self.map.save(folder)
+            images.result()
+        write_poses(folder / "trajectory.txt", self.times, self.poses)
+        if self.presses:
+            write_touches(folder / "touches.csv", self.presses)
+        (folder / "stats.json").write_text(json.dumps(self.stats, indent=1))
+        (folder / "config.json").write_text(self.config.model_dump_json(indent=1), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> "Run":
+        return read_consistently(folder, lambda document: cls._read(folder, document))
+
+    @classmethod
+    def _read(cls, run_folder: Path, document: dict[str, Any]) -> "Run":
+        object_map = ObjectMap.from_document(run_folder, document)
+        folder = inside(run_folder, document.get("checkpoint", "."))
+        config, recording = Config.load(folder / "config.json"), open_folder(folder / "keyframes", DEPTH_UNIT)
+        keyframes = [recording.posed(recording.read(files)) for files in recording.files]
+        try:
+            stats = json.loads((folder / "stats.json").read_bytes())
+            kept = {name: stats[name] for name in ("source", "lost", *KEPT)}
+            seconds, touched = {stage: stats[f"{stage}_seconds"] for stage in STAGES}, stats["presses"]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{folder / 'stats.json'}: cannot be read ({error!r}); restore it") from error
+        presses, path = read_touches(folder / "touches.csv") if touched else [], read_poses(folder / "trajectory.txt")
+        return cls(
+            object_map,
+            path.times,
+            np.array(path.poses),
+            keyframes,
+            presses=presses,
+            seconds=seconds,
+            config=config,
+            **kept,
+        )
+
+
+def _in_time_order(keyframes: list[Frame]) -> list[Frame]:
+    """A resumed run's clock may have started again. The earlier keyframes are then dated back."""
+    ordered = list(keyframes)
+    for i in reversed(range(len(ordered) - 1)):
+        if ordered[i].time >= ordered[i + 1].time:
+            ordered[i] = replace(ordered[i], time=ordered[i + 1].time - 1)
+    return ordered

@@ -1,0 +1,129 @@
+"""A recording whose frames are image files, whatever the layout that lists them."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from objslam.core.frame import Frame, Masks, Timing
+from objslam.errors import CorruptFrameError, InputError
+from objslam.geometry.arrays import Array
+from objslam.geometry.camera import Camera
+from objslam.geometry.rig import Lens, Rig
+from objslam.io.sources.images import read_colour, read_depth, read_masks
+from objslam.io.sources.intrinsics import Intrinsics
+from objslam.io.sources.poses import Poses, read_poses
+from objslam.io.sources.source import Source, check_depth_unit
+
+READ_AHEAD = 4
+PROBES = 5
+
+
+class FrameFiles(NamedTuple):
+    time: float
+    colour: Path
+    depth: Path | None  # None where the recorder dropped it
+    masks: Path | None = None
+    timing: Timing = Timing()
+
+
+class Listing(NamedTuple):
+    frames: list[FrameFiles]
+    depth_unit: float
+    K: Array | None = None
+
+
+class Recording(Source):
+    poses_are_the_cameras = False
+
+    def __init__(
+        self, path: Path, listing: Listing, intrinsics: Intrinsics, K_file: Path, depth_unit: float | None
+    ) -> None:
+        super().__init__(path)
+        self.files, self.depth_unit = listing.frames, depth_unit or listing.depth_unit
+        self.count, self.times = len(self.files), np.array([files.time for files in self.files])
+        self.has_masks = any(files.masks for files in self.files)
+        probes = self._probe()
+        self.camera = Camera.from_matrix(intrinsics.K, *probes[0][1].shape[::-1])
+        self._check_camera(K_file, intrinsics.size)
+        self._lens = (
+            Lens(self.camera) if intrinsics.distortion is None else Lens(self.camera, tuple(intrinsics.distortion))
+        )
+        self._rig = Rig(self._lens, self._lens, np.eye(4))
+        if depth_unit is None:
+            check_depth_unit(probes[0][0], [depth for _, depth in probes], self.depth_unit)
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def own_poses(self, format_name: str, base_frame: str | None, tool_frame: str | None) -> Poses | None:
+        return read_poses(path, format_name, self.times) if (path := self.path / "poses.txt").exists() else None
+
+    def frames(self) -> Iterator[Frame]:
+        with ThreadPoolExecutor(1) as reader:
+            pending = deque(reader.submit(self.read, files) for files in self.files[:READ_AHEAD])
+            for ahead in range(READ_AHEAD, len(self) + READ_AHEAD):
+                pending.extend(reader.submit(self.read, files) for files in self.files[ahead : ahead + 1])
+                try:
+                    yield pending.popleft().result()
+                except CorruptFrameError as error:
+                    self.skipped.append(str(error))
+
+    def read(self, files: FrameFiles) -> Frame:
+        if files.depth is None:
+            raise CorruptFrameError(f"{files.colour}: no depth image was recorded at its time")
+        size = (self.camera.height, self.camera.width)
+        colour, depth = read_colour(files.colour), read_depth(files.depth, self.depth_unit)
+        masks = Masks(np.zeros(size, np.uint8)) if self.has_masks else None
+        images = [(files.depth, depth), (files.colour, colour)]
+        if files.masks:
+            masks = read_masks(files.masks)
+            images.append((files.masks, masks.labels))
+        for path, image in images:
+            if image.shape[:2] != size:
+                raise InputError(
+                    f"{path}: is {image.shape[1]}x{image.shape[0]}, but the first depth image is {size[1]}x{size[0]};"
+                    " save colour, depth and masks aligned, at one size"
+                )
+        if masks:
+            masks = Masks(self._rig.depth(masks.labels), masks.categories)
+        return Frame(
+            files.time, self._rig.colour(colour), self._rig.depth(depth), self.camera, masks, timing=files.timing
+        )
+
+    def as_saved(self, labels: Array) -> Array:
+        """A label image of an undistorted frame, on the pixels of the frame's files."""
+        if not any(self._lens.distortion):
+            return labels
+        K, bend = self.camera.matrix, np.array(self._lens.distortion)
+        places = cv2.initInverseRectificationMap(K, bend, None, K, self.camera[4:], cv2.CV_32FC1)
+        return cv2.remap(labels.astype(np.uint16), *places, cv2.INTER_NEAREST)
+
+    def _probe(self) -> list[tuple[Path, Array]]:
+        """A few readable depth images from across the recording."""
+        paths = [files.depth for files in self.files if files.depth]
+        probes, problem = [], f"{self.path}: no depth image is at the time of a colour image; check the timestamps"
+        for path in paths[:: -(-len(self) // PROBES)]:
+            try:
+                probes.append((path, read_depth(path, self.depth_unit)))
+            except CorruptFrameError as error:
+                problem = str(error)
+        if not probes:
+            raise InputError(problem)
+        return probes
+
+    def _check_camera(self, K_file: Path, size: tuple[int, int] | None) -> None:
+        fx, fy, cx, cy, width, height = self.camera
+        if size not in (None, (width, height)):
+            raise InputError(
+                f"{K_file}: is for images of {size}, but these are {width}x{height}; give those of this mode"
+            )
+        if not (0.3 < cx / width < 0.7 and 0.3 < cy / height < 0.7 and 0.2 < fx / width < 10 and 0.5 < fx / fy < 2):
+            raise InputError(
+                f"{K_file}: focal length {fx:g}, {fy:g} and centre {cx:g}, {cy:g} do not suit {width}x{height} images;"
+                " give the intrinsics in pixels at that size"
+            )

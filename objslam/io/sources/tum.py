@@ -1,0 +1,48 @@
+"""TUM RGB-D sequences. Their ground truth is never read."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from objslam.core.frame import Timing
+from objslam.errors import InputError
+from objslam.geometry.camera import Camera
+from objslam.io.sources.recording import FrameFiles, Listing
+from objslam.io.sources.tables import read_lines
+
+DEPTH_UNIT = 1 / 5000
+MAX_PAIRING_GAP = 0.035  # one frame period, so that a dropped depth image does not cost a colour image
+READOUTS = 0.03, 0.026  # of the rolling shutters of these sensors: depth, then colour
+CAMERAS = {
+    "1": Camera(517.3, 516.5, 318.6, 255.3, 640, 480),
+    "2": Camera(520.9, 521.0, 325.1, 249.7, 640, 480),
+    "3": Camera(535.4, 539.2, 320.1, 247.6, 640, 480),
+}
+
+
+def _read_list(path: Path) -> list[tuple[float, Path]]:
+    cure, entries = "write a line 'time file' for each image", {}
+    for number, line in read_lines(path, cure):
+        if not (match := re.fullmatch(r"(\d+(?:\.\d*)?)[\s,;]+(.+)", line)):
+            raise InputError(f"{path}: line {number} is malformed; {cure}")
+        image = path.parent / match[2]
+        if not image.is_file():
+            raise InputError(f"{image}: missing; restore it, or take line {number} out of {path.name}")
+        entries[float(match[1])] = image
+    if not entries:
+        raise InputError(f"{path}: lists no images; {cure}")
+    return sorted(entries.items())
+
+
+def list_tum(path: Path) -> Listing:
+    colours, depths = _read_list(path / "rgb.txt"), _read_list(path / "depth.txt")
+    name = re.search(r"(?:freiburg|\bfr)([123])", path.resolve().name)
+    depth_times, frames = np.array([time for time, _ in depths]), []
+    for time, colour in colours:
+        depth_time, depth = depths[int(np.abs(depth_times - time).argmin())]
+        timing = Timing(depth_time - time, *(READOUTS if name else (0.0, 0.0)))
+        frames.append(
+            FrameFiles(time, colour, depth if abs(depth_time - time) <= MAX_PAIRING_GAP else None, None, timing)
+        )
+    return Listing(frames, DEPTH_UNIT, CAMERAS[name[1]].matrix if name else None)

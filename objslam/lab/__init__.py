@@ -1,0 +1,1 @@
+"""Simulation, training and evaluation. The product imports none of it."""

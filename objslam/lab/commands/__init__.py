@@ -1,0 +1,1 @@
+"""The commands that simulate, train and score."""

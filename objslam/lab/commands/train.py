@@ -1,0 +1,95 @@
+"""`objslam train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from objslam.frontends.cli import options as o
+
+app = typer.Typer(help="Train the shipped weights.", no_args_is_help=True)
+
+
+def _report(message: str) -> None:
+    from objslam.lab.training.loop import processes
+
+    if processes().is_main_process:
+        typer.echo(message)
+
+
+@app.command("shape-prior")
+def shape_prior(
+    out: Annotated[Path, typer.Option(help="The weights file to write.")] = Path("runs/shape_prior.safetensors"),
+    meshes: Annotated[
+        Path | None, typer.Option(help="ShapeNetCore, ModelNet40 or CATEGORY/ folders of meshes.")
+    ] = None,
+    category: o.Categories = None,
+    up: o.UpAxis = None,
+    shapes: Annotated[int, typer.Option(min=32, help="Shapes drawn of each category.")] = 15_000,
+    steps: Annotated[int, typer.Option(min=50)] = 20_000,
+    hidden: Annotated[int, typer.Option(min=0, help="The decoder's width; 0 makes it linear.")] = 64,
+    overwrite: o.OverwriteFile = False,
+) -> None:
+    """Train the 16-d shape prior. An interrupted training continues when it is started again."""
+    o.check_new_file(out, overwrite)
+    from objslam.lab.training.collection import collection_shapes
+    from objslam.lab.training.shape_prior import train_shape_prior
+
+    errors = train_shape_prior(
+        out, shapes, steps, hidden, collection_shapes(meshes, category, up and up.value) if meshes else None
+    )
+    _report(f"Wrote {out}. Error on held-back shapes: " + ", ".join(f"{k} {v:.2f} mm" for k, v in errors.items()))
+
+
+@app.command("detector")
+def detector(
+    out: Annotated[Path, typer.Option(help="The weights file to write.")] = Path("runs/detector.safetensors"),
+    data: Annotated[
+        Path | None, typer.Option(help="Your frames as COCO JSON, to fine-tune the shipped weights.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(min=50, help="Default: 5000, or 600 with --data.")] = None,
+    config: Annotated[Path | None, typer.Option(help="Settings whose detector_classes name your categories.")] = None,
+    overwrite: o.OverwriteFile = False,
+) -> None:
+    """Train the Mask R-CNN. An interrupted training continues when it is started again."""
+    o.check_new_file(out, overwrite)
+    from objslam.lab.training.detector import fine_tune_detector, train_detector
+
+    if data is None:
+        train_detector(out, steps or 5000)
+    else:
+        frames, with_depth = fine_tune_detector(out, steps or 600, data, o.settings(config))
+        _report(f"Learnt from {frames} frames, {with_depth} of them with depth.")
+    _report(f"Wrote {out}. Use it with --detector maskrcnn --detector-weights.")
+
+
+@app.command("uncertainty")
+def uncertainty(
+    out: Annotated[Path, typer.Option(help="The weights file to write.")] = Path("runs/uncertainty.json"),
+    scenes: Annotated[int, typer.Option(min=3, help="Simulated runs to learn from.")] = 36,
+    overwrite: o.OverwriteFile = False,
+) -> None:
+    """Fit the vertices' standard deviations to the errors of simulated runs. It resumes too."""
+    o.check_new_file(out, overwrite)
+    o.spare_cores()
+    from objslam.lab.training.uncertainty import train_uncertainty
+
+    train_uncertainty(out, scenes)
+    _report(f"Wrote {out}.")
+
+
+@app.command("pose")
+def pose(
+    out: Annotated[Path, typer.Option(help="The weights file to write.")] = Path("runs/pose.safetensors"),
+    steps: Annotated[int, typer.Option(min=4)] = 5000,
+    objects: Annotated[int, typer.Option(min=1, help="Procedural objects to learn from.")] = 1200,
+    cache: Annotated[Path, typer.Option(help="The folder for their tokens: 1.6 MB each.")] = Path("runs/pose_tokens"),
+    geometry: Annotated[bool, typer.Option(help="Cross-attention to the point maps.")] = True,
+    overwrite: o.OverwriteFile = False,
+) -> None:
+    """Train the pose network. An interrupted training continues when it is started again."""
+    o.check_new_file(out, overwrite)
+    from objslam.lab.training.pose import train_pose
+
+    train_pose(out, steps, objects, cache, geometry)
+    _report(f"Wrote {out}. Use it with the setting pose_weights.")

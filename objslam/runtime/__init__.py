@@ -1,0 +1,1 @@
+"""Running the system: its processes, checkpoints and calibration."""

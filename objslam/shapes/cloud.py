@@ -1,0 +1,110 @@
+"""An object's points in the frame of the support, and the first guesses that they give."""
+
+import numpy as np
+
+from objslam.geometry.arrays import Array
+from objslam.geometry.transforms import apply, invert
+from objslam.shapes.estimate import View
+from objslam.shapes.presses import Presses
+
+MAX_RESTING_GAP = 0.02
+ENOUGH_TOUCH = 6  # presses that outline an object better than its silhouette does
+
+
+def _standing_in(view: View, T_support_camera: Array) -> tuple[Array, Array]:
+    """For a mask with no depth: the points and normals of a round object that would cast it."""
+    rays, eye = view.observation.rays, T_support_camera[:3, 3]
+    directions = (
+        np.column_stack([rays.directions, np.ones(len(rays.areas))])[rays.must_stop] @ T_support_camera[:3, :3].T
+    )
+    forward = directions[:, :2].mean(axis=0) / np.linalg.norm(directions[:, :2].mean(axis=0))
+    sideways, ahead = np.array([-forward[1], forward[0]]), np.maximum(directions[:, :2] @ forward, 1e-3)
+    across, rise = directions[:, :2] @ sideways / ahead, directions[:, 2] / ahead
+    foot = min(eye[2] / max(-rise.min(), 1e-3), 2.0)  # where the lowest ray meets the support
+    radius = foot * np.ptp(across) / 2 / max(1 - np.ptp(across) / 2, 0.5)
+    centre = eye[:2] + (foot + 0.85 * radius) * (forward + sideways * (across.min() + across.max()) / 2)
+    top = max(eye[2] + rise.max() * (foot + 1.85 * radius), 0.02)
+    angle, level = (grid.ravel() for grid in np.meshgrid(np.arange(24) * np.pi / 12, np.linspace(0, top, 8)))
+    normals = np.column_stack([np.cos(angle), np.sin(angle), 0 * angle])
+    return np.column_stack([centre + radius * normals[:, :2], level]), normals
+
+
+class Cloud:
+    def __init__(self, views: list[View], presses: Presses, T_world_support: Array, known_floor: float) -> None:
+        T_support_world, self.known_floor = invert(T_world_support), known_floor
+        self.views = [(view.observation, T_support_world @ view.T_world_camera) for view in views]
+        touched = presses.moved(T_support_world)
+        parts = [(apply(T, seen.points), seen.normals @ T[:3, :3].T) for seen, T in self.views if seen.has_depth]
+        self.has_depth = bool(parts)
+        if not parts and touched.shares.sum() < ENOUGH_TOUCH:
+            largest = int(
+                np.argmax([view.observation.rays.areas[view.observation.rays.must_stop].sum() for view in views])
+            )
+            parts = [_standing_in(views[largest], self.views[largest][1])]
+        self.points, self.normals = (np.vstack(column) for column in zip(*parts, touched[:2], strict=True))
+        self.low, self.top = (float(z) for z in np.percentile(self.points[:, 2], [1, 99.7]))
+
+    def floor(self) -> float:
+        """The height of what it stands on: the support, unless its lower edge was seen well above that."""
+        if self.known_floor:
+            return self.known_floor
+        if 0 < self.low < MAX_RESTING_GAP or abs(self.low) < 0.01 or not self.has_depth:
+            return 0.0
+        under, shown = self.points[self.points[:, 2] < self.low + 0.008] - [0, 0, 0.012], 0.0
+        for observation, T_support_camera in self.views:
+            points = apply(invert(T_support_camera), under)
+            u, v, in_view = observation.camera.project(points)
+            beside = in_view & ~observation.mask[v, u] & (observation.free_depth[v, u] > points[:, 2] - 0.035)
+            shown = max(shown, beside.mean())
+        return self.low - 0.003 if shown > 0.4 or self.low < 0 else 0.0
+
+    def elevation(self) -> float:
+        """The angle over the horizon of the highest camera, seen from the object's top."""
+        sights = np.array([T[:3, 3] for _, T in self.views]) - [*self.points[:, :2].mean(axis=0), self.top]
+        return float(np.arctan2(sights[:, 2], np.hypot(sights[:, 0], sights[:, 1])).max())
+
+    def round_footprint(self) -> tuple[Array, float]:
+        """The axis and the largest radius, taking every level to be a circle about one vertical line."""
+        middle = np.median(self.points[:, :2], axis=0)
+        sides = np.abs(self.normals[:, 2]) < 0.93
+        points = self.points[sides] if sides.sum() > 40 else self.points
+        points = points[:: len(points) // 800 + 1]
+        xy, level = points[:, :2] - middle, points[:, 2] / max(self.top, 0.01)
+        terms, squared = np.column_stack([2 * xy, np.vander(level, 4)]), (xy**2).sum(1)
+        weights = np.ones(len(xy))
+        for _ in range(5):
+            solution = np.linalg.solve(terms.T * weights @ terms + 1e-6 * np.eye(6), terms.T * weights @ squared)
+            error = terms @ solution - squared
+            weights = 1 / (1 + (error / (2 * np.median(np.abs(error)) + 1e-9)) ** 2)
+        spread = np.percentile(np.linalg.norm(self.points[:, :2] - middle, axis=1), 95)
+        centre = solution[:2] * min(1, 1.2 * spread / max(np.linalg.norm(solution[:2]), 1e-9))
+        return middle + centre, float(np.percentile(np.linalg.norm(xy - centre, axis=1)[weights > 0.3], 93))
+
+    def flat_footprint(self) -> tuple[Array, float, Array]:
+        """The centre, heading and sides of the body's rectangle, long side first."""
+        xy = self.points[self.points[:, 2] <= np.percentile(self.points[:, 2], 70), :2]
+        axis = np.linalg.eigh(np.cov(xy.T))[1][:, 1]
+        axes = np.array([axis, [-axis[1], axis[0]]])
+        low, high = np.percentile(xy @ axes.T, [1, 99], axis=0)
+        sides = np.maximum(high - low, 0.5 * (high - low)[0])
+        # What is missing of the short side lies behind the faces that were seen.
+        behind = -np.clip(3 * (self.normals[:, :2] @ axes[1]).mean(), -1, 1) * (sides - high + low) / 2
+        return ((low + high) / 2 + behind) @ axes, float(np.arctan2(axis[1], axis[0])), sides
+
+    def leaning_axis(self) -> tuple[Array, Array]:
+        """A point on, and the direction of, the line that all the normals of a round object pass through."""
+        middle = self.points.mean(axis=0)
+        moments, normals = np.cross(self.points - middle, self.normals), self.normals
+        by_direction = -np.linalg.solve(normals.T @ normals + 1e-3 * np.eye(3), normals.T @ moments)
+        misses = moments + normals @ by_direction
+        direction = np.linalg.eigh(misses.T @ misses)[1][:, 0]
+        return middle + np.cross(direction, by_direction @ direction), direction
+
+    def lying_axis(self, floor: float) -> tuple[Array, Array, float]:
+        """The middle, direction and length of a cylinder on its side, from the normals and the ridge of its back."""
+        back = self.points[:, 2] > floor + 0.6 * (self.top - floor)
+        upward = self.normals[back & (self.normals[:, 2] > 0.4), :2]
+        axes = np.linalg.eigh(upward.T @ upward + 1e-9 * np.eye(2))[1].T
+        ridge = self.points[self.points[:, 2] >= floor + 0.85 * (self.top - floor), :2]
+        low, high = np.percentile(self.points[:, :2] @ axes[0], [1, 99])
+        return np.array([(low + high) / 2, np.median(ridge @ axes[1])]) @ axes, axes[0], float(high - low)
