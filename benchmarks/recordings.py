@@ -18,7 +18,6 @@ from objslam.io.sources.poses import read_poses
 from objslam.io.sources.recording import Recording
 from objslam.lab.evaluation.trajectory import trajectory_error
 from objslam.perception.detection.detectors import make_detector
-from objslam.perception.detection.support import support_of
 
 MIN_PIXELS, MIN_IOU = 300, 0.5
 
@@ -64,7 +63,7 @@ def _masks(folder: Path) -> None:
         for files in recording.files:
             frame, start = recording.read(files), time.perf_counter()
             frame = replace(frame, depth=cleaned(frame.depth, config.max_depth), masks=None)
-            labels = detect(frame, support_of(frame)).labels
+            labels = detect(frame).labels
             seconds.append(time.perf_counter() - start)
             tables.append(_overlaps(read_masks(folder / "truth" / f"{files.colour.stem}.png").labels, labels))
         best = np.concatenate([table.max(axis=1, initial=0) for table in tables])

@@ -20,7 +20,7 @@ FOUR = ("mug", "bowl", "bottle", "can")
 
 
 def detected(frame, **settings):
-    return make_detector(Config(**settings))(frame, support_of(frame))
+    return make_detector(Config(**settings))(frame)
 
 
 @pytest.mark.parametrize("turns", range(4))

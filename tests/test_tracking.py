@@ -6,9 +6,12 @@ from helpers import MM, mapped, scored
 
 from objslam import Config, InputError, Slam
 from objslam.core.frame import Frame, Timing
+from objslam.core.snapshot import Snapshot
 from objslam.geometry.camera import Camera
+from objslam.geometry.transforms import about_z
 from objslam.lab.simulation.simulator import Simulator
 from objslam.tracking.shutter import frozen
+from objslam.tracking.tracker import Tracker
 
 
 def test_it_tracks_with_no_object_in_the_map(scan):
@@ -16,6 +19,18 @@ def test_it_tracks_with_no_object_in_the_map(scan):
     result = mapped([replace(frame, masks=None) for frame in frames], detector="masks")
     assert not result.map.objects and not result.lost
     assert scored(simulator, result).trajectory.ate < 0.8 * MM
+
+
+def test_rotations_stay_orthonormal_over_a_thousand_corrections(scan):
+    tracker = Tracker(Config())
+    for frame in scan[1][::8]:
+        tracker.track(frame)
+    assert len(tracker.T_world_keyframes) > 2
+    for _ in range(1000):
+        tracker.adopt(Snapshot(tracker.T_world_keyframes[1:2] @ about_z(0.01)))
+        tracker.T_world_keyframes = tracker.T_world_keyframes[::-1].copy()
+    rotations = tracker.T_world_keyframes[:, :3, :3]
+    assert np.abs(rotations @ rotations.transpose(0, 2, 1) - np.eye(3)).max() < 1e-9
 
 
 def test_objects_alone_are_enough(scan):

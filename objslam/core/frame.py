@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from objslam.core.sensor import SensorModel
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
@@ -18,6 +19,8 @@ class Masks:
 
     labels: Array
     categories: dict[int, str] = field(default_factory=dict)
+    scores: dict[int, float] = field(default_factory=dict)  # a detector's; a mask without one is the user's word
+    passing: Array | None = None  # the pixels of robots and people, which are neither objects nor background
 
     def named_only(self) -> "Masks":
         kept = np.zeros(max([self.labels.max(), *self.categories]) + 1, self.labels.dtype)
@@ -42,6 +45,7 @@ class Frame:
     masks: Masks | None = None
     T_world_camera: Array | None = None  # the robot's pose, taken as a prior
     timing: Timing = field(default_factory=Timing)
+    sensor: SensorModel = field(default_factory=SensorModel)
 
     def __post_init__(self) -> None:
         size = (self.camera.height, self.camera.width)

@@ -55,7 +55,7 @@ class Mapper:
             self.intake.supports.append(measure_support(graph, keyframe.index, keyframe.frame))
             if keyframe.index < index:
                 self.intake.skip(keyframe.index)
-        self._take_masks(index, self.detection.masks(keyframe, self.intake.supports[index]))
+        self._take_masks(index, self.detection.masks(keyframe))
         in_view = [landmark for landmark in graph.landmarks if index in landmark.observations]
         for landmark in in_view:
             self._reconsider(landmark)
@@ -82,7 +82,7 @@ class Mapper:
             if len(here) < KEYFRAMES_OF_ONE_VIEW or differ(graph, here[-1], frame, T_world_camera):
                 return True
         support = graph.support_in(T_world_camera)
-        return self.intake.has_new_object(frame, self.detection.now(frame, support), T_world_camera, support)
+        return self.intake.has_new_object(frame, self.detection.now(frame), T_world_camera, support)
 
     def polish(self) -> Snapshot | None:
         """In a spare moment, fit the correction that is most out of date."""

@@ -14,5 +14,5 @@ def warm_mapper(config: Config) -> Mapper:
     practice.add(Keyframe(0, practice_frame(), ()))
     if config.real_time:  # the first call of each network is slow
         practice.polish()
-        mapper.detection.now(replace(practice_frame(), masks=None), None)
+        mapper.detection.now(replace(practice_frame(), masks=None))
     return mapper

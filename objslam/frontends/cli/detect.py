@@ -17,7 +17,6 @@ from objslam.io.sources.images import write_image, write_masks
 from objslam.io.sources.recording import Recording
 from objslam.io.sources.source import Source
 from objslam.perception.detection.detectors import make_detector
-from objslam.perception.detection.support import support_of
 
 
 def detect_recording(source: Source, out: Path, config: Config, overwrite: bool) -> None:
@@ -34,7 +33,7 @@ def detect_recording(source: Source, out: Path, config: Config, overwrite: bool)
         for index, frame in enumerate(bar.track(source, source.count, description="Detecting")):
             name = names.get(frame.time, f"{index:06d}")
             start, frame = time.perf_counter(), replace(frame, depth=cleaned(frame.depth, config.max_depth))
-            masks = detect(frame, support_of(frame))
+            masks = detect(frame)
             seconds.append(time.perf_counter() - start)
             found += int(np.count_nonzero(np.unique(masks.labels)))
             saved = source.as_saved(masks.labels) if isinstance(source, Recording) else masks.labels

@@ -11,18 +11,19 @@ from objslam.core.frame import Frame, Masks
 from objslam.geometry.arrays import Array
 from objslam.geometry.depth import NEAREST
 from objslam.perception.detection.depth_segmenter import segment
+from objslam.perception.detection.support import support_of
 from objslam.perception.detection.tidying import tidied
 
 Detector = Callable[[Frame, Array | None], Masks]  # it is also given the support plane, in the camera's frame
 
 
-def make_detector(config: Config) -> Detector:
+def make_detector(config: Config) -> Callable[[Frame], Masks]:
     detect = _chosen(config)
 
-    def detector(frame: Frame, support: Array | None) -> Masks:
+    def detector(frame: Frame) -> Masks:
         if not (blocked := (frame.depth > 0) & (frame.depth < NEAREST)).any():
-            return tidied(detect(frame, support), frame, support, config)
-        masks = detector(replace(frame, depth=frame.depth * ~blocked), support)
+            return tidied(detect(frame, support := support_of(frame)), frame, support, config)
+        masks = detector(replace(frame, depth=frame.depth * ~blocked))
         labels, categories = masks.labels, masks.categories
         on_gripper = 2 * np.bincount(labels[blocked], minlength=labels.max() + 1) > np.bincount(labels.ravel())
         return Masks(labels * ~(blocked | on_gripper[labels]), categories)
