@@ -87,6 +87,11 @@ class Config(BaseModel):
     pyramid: bool = True
     joint_optimisation: bool = True
 
+    @field_validator("detector", "mesh_unit", "pose_proposals", mode="before")
+    @classmethod
+    def _in_any_case(cls, choice: object) -> object:
+        return choice.strip().lower() if isinstance(choice, str) else choice
+
     @field_validator("detector_classes")
     @classmethod
     def _over_the_defaults(cls, classes: dict[str, str]) -> dict[str, str]:
@@ -95,6 +100,7 @@ class Config(BaseModel):
     @field_validator("gripper", mode="before")
     @classmethod
     def _preset(cls, gripper: object) -> object:
+        gripper = cls._in_any_case(gripper)
         if isinstance(gripper, str) and gripper not in GRIPPERS:
             raise ValueError(f"use {' or '.join(GRIPPERS)}, or give its sizes in a settings file")
         return GRIPPERS[gripper] if isinstance(gripper, str) else gripper

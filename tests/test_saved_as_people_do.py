@@ -97,6 +97,14 @@ def test_settings_may_have_comments_and_a_misspelt_key_gets_a_suggestion(tmp_pat
         Config.load(path)
 
 
+def test_a_settings_value_may_be_in_any_case(tmp_path):
+    typed = {"detector": "MaskRCNN", "mesh_unit": "MM ", "pose_proposals": "Grid", "gripper": "Robotiq-2F-85"}
+    (path := tmp_path / "c.json").write_text(json.dumps(typed | {"models": "My/Meshes"}))
+    assert Config.load(path) == Config(
+        detector="maskrcnn", mesh_unit="mm", pose_proposals="grid", gripper="robotiq-2f-85", models="My/Meshes"
+    )
+
+
 def test_limits_are_refused(tmp_path):
     Image.new("1", (5000, 10)).save(tmp_path / "wide.png")
     cv2.imwrite(tmp_path / "many.png", np.arange(40_000, dtype=np.uint16).reshape(200, 200))

@@ -56,7 +56,7 @@ class Axis(StrEnum):
 
 
 def within(panel: str, text: str, *names: str, metavar: str | None = None) -> object:
-    return Option(*names, help=text, rich_help_panel=panel, metavar=metavar)
+    return Option(*names, help=text, rich_help_panel=panel, metavar=metavar, case_sensitive=False)
 
 
 RunFolder = Annotated[Path, Argument(help="A run folder.")]
@@ -79,7 +79,9 @@ Models = Annotated[Path | None, within("Meshes", "A folder of meshes, or an earl
 MeshUnit = Annotated[Unit | None, within("Meshes", "Of the mesh files. Default: m, or mm in a BOP data set.")]
 ShapePrior = Annotated[Path | None, within("Meshes", "Weights from `objslam train shape-prior`.")]
 Categories = Annotated[list[str] | None, Option(help="One of the collection's to use; repeat it for several.")]
-UpAxis = Annotated[Axis | None, Option(help="Of the meshes. Default: y for ShapeNet and GLB, else z.")]
+UpAxis = Annotated[
+    Axis | None, Option(help="Of the meshes. Default: y for ShapeNet and GLB, else z.", case_sensitive=False)
+]
 Split = Annotated[str, within("Data set", "The folder of its scenes.")]
 
 DetectorName = Annotated[Detector | None, within("Detector", "Default: the source's masks, or else maskrcnn.")]
