@@ -2,18 +2,28 @@
 
 import sys
 
-import typer
-
+from objslam.core.interrupts import raise_if_interrupted, remembering_interrupts
 from objslam.errors import InputError
-from objslam.lab.commands.main import app
+
+with remembering_interrupts():
+    from safetensors import SafetensorError
+
+    from objslam.lab.commands.main import app
+    from objslam.runtime.worker import WorkerDiedError
+
+    raise_if_interrupted()
 
 
 def main() -> None:
     try:
-        app()
-    except InputError as error:
-        typer.echo(f"objslam: {error}", err=True)
-        sys.exit(1)
+        with remembering_interrupts():
+            app()
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except (InputError, WorkerDiedError) as error:
+        sys.exit(f"objslam: {error}")
+    except (OSError, SafetensorError) as error:
+        sys.exit(f"objslam: {error}; check that the path can be used, and that its disk has room")
 
 
 if __name__ == "__main__":

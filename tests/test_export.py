@@ -107,3 +107,22 @@ def test_a_frame_from_a_file_and_no_overwriting(run, table, tmp_path):
         export_map(run, "glb", tmp_path)
     with pytest.raises(InputError, match="object:"):
         export_map(run, "moveit", tmp_path, "base_link")
+
+
+@pytest.mark.parametrize("format", ["urdf", "mujoco"])
+def test_overwriting_an_export_removes_the_files_of_objects_that_left(format, run, tmp_path):
+    fewer = replace(run, map=replace(run.map, objects=run.map.objects[:1]))
+    export_map(run, format, tmp_path / "again")
+    mine = {"object_99.urdf", "meshes/99.obj"}
+    for name in mine:
+        (tmp_path / "again" / name).write_text("mine")
+    folders = [export_map(fewer, format, tmp_path / name, overwrite=True).parent for name in ("again", "fresh")]
+    again, fresh = ({path.relative_to(folder).as_posix() for path in folder.rglob("*.*")} for folder in folders)
+    assert again == fresh | mine
+
+
+def test_meshes_that_the_other_simulators_scene_names_stay(run, tmp_path):
+    scene = export_map(run, "mujoco", tmp_path)
+    export_map(run, "urdf", tmp_path)
+    export_map(replace(run, map=replace(run.map, objects=run.map.objects[:1])), "urdf", tmp_path, overwrite=True)
+    assert mujoco.MjModel.from_xml_path(str(scene)).nbody == len(run.map.objects) + 1

@@ -99,6 +99,7 @@ def test_a_failed_run_leaves_the_earlier_one(source, saved):
     with pytest.raises(InputError):
         run(source, saved[0], QUICK, overwrite=True)
     assert (saved[0] / "map.json").read_bytes() == before and len(ObjectMap.load(saved[0]).objects) == 2
+    assert len(Run.load(saved[0] / "unfinished").times) == 2
 
 
 def test_a_corrupt_frame_is_skipped_and_counted(source, tmp_path):

@@ -1,19 +1,22 @@
 """Putting a run's files into a folder without harming anything else in it."""
 
 import json
-import os
 import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from objslam.core.files import flush, locked, replacing_file, writing_to
+from objslam.core.interrupts import raise_if_interrupted
 from objslam.errors import InputError
 
 MANIFEST, MAP, CHECKPOINTS = "written.txt", "map.json", ".checkpoints"
 IN_PLAIN_SIGHT = {MAP, "trajectory.txt", "stats.json", "config.json"}  # of a checkpoint
+ABOUT_THE_MAP = {"grasps.json", "report.html"}  # they must never lie beside another map
+PARTIAL, STAMP_DIGITS = "partial", 19
 READERS_GRACE = 1.0  # seconds
 _RUN_FILE = re.compile(
     r"(written|trajectory)\.txt|report\.html|touches\.csv|(map|stats|config|grasps)\.json|objects/\d+\.(ply|safetensors)"
@@ -45,6 +48,7 @@ def check_folder(folder: Path, overwrite: bool, source: Path | None = None) -> N
 
 
 def make_writable(folder: Path) -> None:
+    raise_if_interrupted()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -60,72 +64,101 @@ def link(source: Path, target: Path) -> None:
         shutil.copyfile(source, target)
 
 
-def _flush(path: Path) -> None:
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
+def _remove(folder: Path, names: Iterable[str]) -> None:
+    """Those files, and the folders within `folder` that they leave empty."""
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            for parent in Path(name).parents[:-1]:
+                (folder / parent).rmdir()
+
+
+def _checkpoints(folder: Path) -> set[Path]:
+    return {path for path in folder.glob(f"{CHECKPOINTS}/{'[0-9]' * STAMP_DIGITS}") if not path.is_symlink()}
+
+
+def _checkpoint_in_use(folder: Path) -> Path | None:
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError, RecursionError):
+        return folder / json.loads((folder / MAP).read_bytes())["checkpoint"]
+    return None
+
+
+def _remove_checkpoints(folder: Path, checkpoints: set[Path]) -> None:
+    """Whatever else someone has put among them stays."""
+    for each in checkpoints:
+        with suppress(OSError):
+            _remove(each, [*filter(_RUN_FILE.fullmatch, _files(each)), PARTIAL])
+            for inner in [*sorted(each.rglob("*"), reverse=True), each]:
+                inner.rmdir()
+    with suppress(OSError):
+        (folder / CHECKPOINTS).rmdir()
+
+
+def remove_run(folder: Path) -> None:
+    """Remove what runs wrote there, and nothing else."""
+    with writing_to(folder):
+        _remove(folder, [MAP, *_earlier_files(folder) - {MANIFEST}, MANIFEST])
+        _remove_checkpoints(folder, _checkpoints(folder))
 
 
 @contextmanager
 def replacing_run(folder: Path, final: bool) -> Iterator[Path]:
     """Yield a new folder to fill. Whenever this is cut short, map.json leads to a whole run, the old or the new.
 
-    It is first pointed at that folder, which is all that a checkpoint needs. A final run's files then follow.
+    It is first pointed at that folder, which is all that a checkpoint needs. A final run's files then follow. The
+    caller, or the process that it works for, holds the folder's lock.
     """
-    root = folder / CHECKPOINTS
-    scratch, pointed_at = root / str(time.time_ns()), False
-    try:
-        scratch.mkdir(parents=True)
-        earlier = sorted(set(root.iterdir()) - {scratch})
+    scratch = folder / CHECKPOINTS / f"{time.time_ns():0{STAMP_DIGITS}d}"
+    durable = not final or (folder / MAP).exists()  # a robot's power gets cut
 
-        def put(name: str, text: str | None = None) -> None:
-            partial = scratch / "partial"
-            link(scratch / name, partial) if text is None else partial.write_text(text)
-            if earlier or not final:  # a robot's power gets cut
-                _flush(partial)
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            partial.replace(folder / name)
+    def put(name: str, text: str | None = None) -> None:
+        partial = scratch / PARTIAL
+        link(scratch / name, partial) if text is None else partial.write_text(text)
+        if durable:
+            flush(partial)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        partial.replace(folder / name)
 
-        yield scratch
-        written, old = _files(scratch), _earlier_files(folder)
-        for name in written if earlier or not final else ():
-            _flush(scratch / name)
-        shown = (written if final else IN_PLAIN_SIGHT) | {MANIFEST}
-        put(MANIFEST, "\n".join(sorted(shown | old)) + "\n")
-        put(MAP, _pointing_into(scratch))
-        pointed_at = True
-        for name in sorted(shown - {MAP, MANIFEST}):
-            put(name)
-        if final:
-            for stale in old - shown:
-                (folder / stale).unlink(missing_ok=True)
-                with suppress(OSError):
-                    (folder / stale).parent.rmdir()
-            put(MANIFEST, "\n".join(sorted(shown)) + "\n")
-            put(MAP)
-            time.sleep(READERS_GRACE * bool(earlier))
-        for each in [root] if final else earlier[:-1]:
-            shutil.rmtree(each, ignore_errors=True)
-    except OSError as error:
-        raise InputError(f"{folder}: {error.strerror}; make room there, or name another folder") from error
-    finally:
-        if not pointed_at:
-            shutil.rmtree(scratch, ignore_errors=True)
-            with suppress(OSError):
-                root.rmdir()
+    with writing_to(folder):
+        being_read = _checkpoint_in_use(folder)
+        try:
+            scratch.mkdir(parents=True)
+            yield scratch
+            written, old = _files(scratch), _earlier_files(folder)
+            for name in written if durable else ():
+                flush(scratch / name)
+            shown = (written if final else IN_PLAIN_SIGHT) | {MANIFEST}
+            raise_if_interrupted()
+            put(MANIFEST, _listing(shown | old))
+            _remove(folder, old & ABOUT_THE_MAP)
+            put(MAP, _pointing_into(scratch))
+            for name in sorted(shown - {MAP, MANIFEST}):
+                put(name)
+            _remove(folder, old - shown)
+            put(MANIFEST, _listing(shown))
+            if final:
+                put(MAP)
+                time.sleep(READERS_GRACE * bool(being_read))
+        finally:
+            if (in_use := _checkpoint_in_use(folder)) != scratch:
+                shutil.rmtree(scratch, ignore_errors=True)
+            needed = {in_use, being_read} if in_use else set()
+            _remove_checkpoints(folder, _checkpoints(folder) - needed)
+
+
+def _listing(names: set[str]) -> str:
+    return "\n".join(sorted(names)) + "\n"
 
 
 def add_to_run(folder: Path, texts: dict[str, str]) -> None:
     """Files that describe the present map, and go when it is replaced."""
-    known = _earlier_files(folder)
-    if foreign := [name for name in texts if (folder / name).exists() and name not in known]:
-        raise InputError(f"{folder / foreign[0]}: no earlier run wrote it; move it")
-    try:
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
-            for name, text in ({MANIFEST: "\n".join(sorted(known | set(texts))) + "\n"} | texts).items():
-                Path(scratch, name).write_text(text, encoding="utf-8", errors="replace")
-                Path(scratch, name).replace(folder / name)
-    except OSError as error:
-        raise InputError(f"{folder}: {error.strerror}; write the grasps elsewhere with --out") from error
+    with locked(folder):
+        known = _earlier_files(folder)
+        if foreign := [name for name in texts if (folder / name).exists() and name not in known]:
+            raise InputError(f"{folder / foreign[0]}: no earlier run wrote it; move it")
+        for name, text in ({MANIFEST: _listing(known | set(texts))} | texts).items():
+            with replacing_file(folder / name) as partial:
+                partial.write_text(text, encoding="utf-8", errors="replace")
 
 
 def _pointing_into(checkpoint: Path) -> str:

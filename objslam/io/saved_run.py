@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from objslam.config import Config, Gripper
+from objslam.core.files import locked
 from objslam.core.frame import Frame
 from objslam.core.object_map import ObjectMap, inside, read_consistently
 from objslam.core.result import Result
 from objslam.errors import InputError
 from objslam.io.report import report
-from objslam.io.run_folder import link, replacing_run
+from objslam.io.run_folder import link, make_writable, replacing_run
 from objslam.io.sources import open_folder
 from objslam.io.sources.folder import DEPTH_UNIT, write_folder
 from objslam.io.sources.poses import read_poses, write_poses
@@ -35,6 +36,7 @@ class Run(Result):
     skipped: int = 0  # corrupt frames
     dropped: int = 0  # frames that a live run had no time for
     latency_p99_ms: float | None = None
+    folder: Path | None = None  # where it was saved
 
     @property
     def stats(self) -> dict[str, Any]:
@@ -57,7 +59,8 @@ class Run(Result):
         return plan_on_map(self.map, self.keyframes, config, count)
 
     def save(self, out: Path) -> None:
-        with replacing_run(out, final=True) as folder:
+        make_writable(out)
+        with locked(out), replacing_run(out, final=True) as folder:
             self._write(folder, set())
             (folder / "report.html").write_text(report(self, self.stats), encoding="utf-8", errors="replace")
 
@@ -115,6 +118,7 @@ class Run(Result):
             presses=presses,
             seconds=seconds,
             config=config,
+            folder=run_folder,
             **kept,
         )
 

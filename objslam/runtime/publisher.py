@@ -45,7 +45,7 @@ class Publisher:
             return
         if self._answer:
             error = self._answer.exception()  # the map in memory is worth more than its copies
-            problem = str(error) if error else self._answer.result()
+            problem = f"Checkpoints and the viewer are not updated: {error}" if error else self._answer.result()
             if problem and problem != self._problem:
                 log.warning("%s", problem)
             self._problem = problem

@@ -26,6 +26,14 @@ ONE_THREAD = dict.fromkeys(
 )
 
 
+class WorkerError(RuntimeError):
+    """A worker could not answer."""
+
+
+class WorkerDiedError(WorkerError):
+    """Its process has ended. The message is one line."""
+
+
 class _Host:
     def call(self, method: str, arguments: tuple[Any, ...]) -> Any:
         if method != "start":
@@ -51,10 +59,12 @@ class _RemoteHost:
         try:
             _send(self.process.stdin, (method, arguments))
             result = pickle.load(self.process.stdout)
-        except (EOFError, BrokenPipeError) as error:
-            raise RuntimeError(f"a worker's process ended with status {self.process.wait()}") from error
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError) as error:  # it may die in mid-answer
+            status = self.process.wait()
+            end = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+            raise WorkerDiedError(f"a worker's process {end}; check that the machine has memory to spare") from error
         if isinstance(result, Exception):
-            raise result
+            raise result if isinstance(result, InputError) else WorkerError(f"a worker failed:\n{result}")
         return result
 
 
@@ -119,7 +129,7 @@ def _serve() -> None:
         except InputError as error:
             result = error
         except Exception:
-            result = RuntimeError(f"a worker failed:\n{traceback.format_exc()}")
+            result = RuntimeError(traceback.format_exc())
         _send(answers, result)
 
 

@@ -1,10 +1,12 @@
 """`objslam grasps`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import typer
 
 from objslam.config import Gripper
+from objslam.core.files import locked, replacing_file
 from objslam.io.grasps import FILE, grasps_text
 from objslam.io.report import report
 from objslam.io.run_folder import add_to_run, make_writable
@@ -12,15 +14,16 @@ from objslam.io.saved_run import Run
 
 
 def plan_grasps(folder: Path, gripper: Gripper | None, count: int, out: Path | None) -> None:
-    run = Run.load(folder)
-    planned, gripper = run.grasps(gripper, count), gripper or run.config.gripper
-    if out is None:
-        add_to_run(
-            folder, {FILE: grasps_text(planned, gripper), "report.html": report(run, run.stats, planned, gripper)}
-        )
-    else:
-        make_writable(out.parent)
-        out.write_text(grasps_text(planned, gripper))
+    with nullcontext() if out else locked(folder, "wait for it to end, or write the grasps elsewhere with --out"):
+        run = Run.load(folder)
+        planned, gripper = run.grasps(gripper, count), gripper or run.config.gripper
+        text = grasps_text(planned, gripper)
+        if out is None:
+            add_to_run(folder, {FILE: text, "report.html": report(run, run.stats, planned, gripper)})
+        else:
+            make_writable(out.parent)
+            with replacing_file(out) as partial:
+                partial.write_text(text)
     for item, (_, grasps, reason) in zip(run.map.objects, planned, strict=True):
         found = (
             f"{len(grasps)} grasps, the best scoring {grasps[0].score:.2f}" if grasps else f"no safe grasp: {reason}"

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,12 +12,22 @@ from objslam.errors import InputError
 from objslam.frontends.cli import options as o
 from objslam.frontends.cli import touch
 
+if TYPE_CHECKING:
+    from objslam.config import Config
+
 app = typer.Typer(help="Object-level SLAM for a robot's wrist camera.", no_args_is_help=True, add_completion=False)
 calibrate = typer.Typer(help="Calibrate a robot.", no_args_is_help=True)
 app.add_typer(calibrate, name="calibrate")
 app.add_typer(touch.app, name="touch")
 
 LOCAL, PORT = "127.0.0.1", 8080
+
+
+def _run_settings(path: Path | None, detector: o.Detector | None, real_time: bool, **flags: object) -> "Config":
+    """Only those that the user gave count as set, so that a resumed run can supply the others."""
+    given = o.settings(path, detector, **flags).overridden({"real_time": real_time})  # whatever the file says
+    names = {name for name, flag in flags.items() if flag} | (given.load(path).model_fields_set if path else set())
+    return given.model_construct(names, **dict(given))
 
 
 @app.command()
@@ -67,8 +77,7 @@ def run(
     }
     flags |= {"models": models, "mesh_unit": mesh_unit, "shape_prior": shape_prior}
     modes = {"objects_only": objects_only, "code_only": code_only}
-    settings = o.settings(config, detector, gripper_mask=gripper_mask, **flags, **modes)
-    settings = settings.overridden({"real_time": False})  # a live run's config.json replays without dropping frames
+    settings = _run_settings(config, detector, False, gripper_mask=gripper_mask, **flags, **modes)
     robot = Robot(poses, pose_format, hand_eye, base_frame, tool_frame)
     frames = open_recording(source, robot, intrinsics, depth_unit, (colour_topic, depth_topic))
     map_with_progress(
@@ -110,7 +119,7 @@ def live(
         "workspace": workspace,
     }
     flags |= {"models": models, "mesh_unit": mesh_unit, "shape_prior": shape_prior}
-    settings = o.settings(config, detector, gripper_mask=gripper_mask, real_time=True, **flags)
+    settings = _run_settings(config, detector, True, gripper_mask=gripper_mask, **flags)
     robot = Robot(poses, pose_format, hand_eye)
     frames = open_recording(playback, robot) if playback else open_camera(serial, robot)
     from objslam.frontends.cli.mapping import map_with_progress  # a missing camera is reported before the slow imports

@@ -26,12 +26,13 @@ def progress_bar() -> Progress:
     return Progress(*columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=5)
 
 
-def describe(result: Run, out: Path) -> None:
+def describe(result: Run) -> None:
     stats, counts = result.stats, Counter(item.name for item in result.map.objects)
     typer.echo(f"Objects: {', '.join(f'{count} {name}' for name, count in counts.most_common()) or 'none'}.")
     if result.presses:
         typer.echo(f"Presses: {stats['presses']}, of which {stats['presses_near_no_object']} are near no object.")
-    typer.echo(f"See {out / 'report.html'}")
+    if result.folder:
+        typer.echo(f"See {result.folder / 'report.html'}")
 
 
 def map_with_progress(
@@ -62,7 +63,7 @@ def map_with_progress(
         f"Tracked {stats['tracked']} of {stats['frames']} frames at {stats['frames'] / result.loop_seconds:.0f} fps;"
         f" {result.lost} lost, {result.skipped} skipped.{live}{' Interrupted; saved the map so far.' * cut_short}"
     )
-    describe(result, out)
+    describe(result)
     if result.robot_disagreement:
         typer.echo(robot_warning(result.robot_disagreement), err=True)
     if cut_short:

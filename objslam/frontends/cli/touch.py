@@ -22,7 +22,7 @@ def add(
     from objslam.frontends.cli.mapping import describe
     from objslam.runtime.pipeline import add_touches
 
-    describe(add_touches(run, touches, out, overwrite), out or run)
+    describe(add_touches(run, touches, out, overwrite))
 
 
 @app.command()
@@ -36,6 +36,7 @@ def depth(
     """Turn tactile images into indentation and contact masks."""
     import numpy as np
 
+    from objslam.core.files import replacing_file
     from objslam.io.run_folder import make_writable
     from objslam.io.sources.ball_presses import image_paths, is_py3dcal, read_tactile
     from objslam.io.sources.images import write_image
@@ -54,7 +55,9 @@ def depth(
     for path in paths:
         imprint = calibrated.imprint(calibrated.check(read_tactile(path), path))
         indentation, contact = (each[:, :: -1 if is_py3dcal(path) else 1] for each in imprint)
-        np.save(out / f"{path.stem}.npy", indentation)
-        write_image(out / "contact" / f"{path.stem}.png", 255 * contact.astype(np.uint8))
+        with replacing_file(out / f"{path.stem}.npy") as partial:
+            np.save(partial, indentation)
+        with replacing_file(out / "contact" / f"{path.stem}.png") as partial:
+            write_image(partial, 255 * contact.astype(np.uint8))
         touching += bool(contact.any())
     typer.echo(f"Wrote the depth of {len(paths)} images to {out}; {touching} show a contact.")

@@ -3,10 +3,12 @@
 import tempfile
 from pathlib import Path
 
+from objslam.core.files import writing_to
+from objslam.core.interrupts import raise_if_interrupted
 from objslam.errors import InputError
 from objslam.io.export.planners import write_glb, write_graspnet, write_moveit
 from objslam.io.export.scene import Progress, named_frame, scene_of
-from objslam.io.export.simulators import write_mujoco, write_urdf
+from objslam.io.export.simulators import files_named_in, write_mujoco, write_urdf
 from objslam.io.run_folder import make_writable
 from objslam.io.saved_run import Run
 
@@ -43,16 +45,17 @@ def export_map(
         raise InputError(f"{run.source}: the map has no objects and no support, so there is nothing to export")
     make_writable(out)
     scene = scene_of(run, T_frame_world, format in ("mujoco", "urdf"), progress)
-    try:
-        with tempfile.TemporaryDirectory(dir=out, prefix=".") as scratch:
-            write(scene, Path(scratch))
-            moves = {path: out / path.relative_to(scratch) for path in Path(scratch).rglob("*.*")}
-            for new, old in moves.items():  # MuJoCo and URDF share their meshes
-                if old.exists() and not overwrite and old.read_bytes() != new.read_bytes():
-                    raise _refuse(old)
-            for new, old in moves.items():
-                old.parent.mkdir(exist_ok=True)
-                new.replace(old)
-    except OSError as error:
-        raise InputError(f"{out}: {error.strerror}; make room there, or name another folder") from error
+    with writing_to(out), tempfile.TemporaryDirectory(dir=out, prefix=".") as scratch:
+        write(scene, Path(scratch))
+        moves = {path: out / path.relative_to(scratch) for path in Path(scratch).rglob("*.*")}
+        for new, old in moves.items():  # MuJoCo and URDF share their meshes
+            if old.exists() and not overwrite and old.read_bytes() != new.read_bytes():
+                raise _refuse(old)
+        earlier = files_named_in(out, name) if overwrite else set()
+        raise_if_interrupted()
+        for new, old in moves.items():
+            old.parent.mkdir(exist_ok=True)
+            new.replace(old)
+        for stale in earlier.difference(*(files_named_in(out, main) for _, main in FORMATS.values())):
+            (out / stale).unlink(missing_ok=True)
     return out / name

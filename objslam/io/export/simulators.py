@@ -1,6 +1,7 @@
 """MuJoCo's MJCF and URDF. Files are named by id, and names go through the XML writer, so that they stay text."""
 
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
@@ -16,6 +17,13 @@ from objslam.io.export.scene import Box, Item, Scene
 
 GRAVITY = 9.81
 GREY = (0.7, 0.7, 0.7, 1)
+
+
+def files_named_in(folder: Path, scene: str) -> set[str]:
+    """The files for objects and obstacles that the export with that main file has in the folder."""
+    lists = {"scene.xml": ["scene.xml"], "scene.urdf": ["scene.urdf", "poses.json"]}.get(scene, [])
+    text = "".join((folder / name).read_text(errors="replace") for name in lists if (folder / name).is_file())
+    return set(re.findall(r'"(object_\d+\.urdf|meshes/(?:\d+|\d+_\d+|obstacles)\.obj)"', text))
 
 
 def _numbers(values: Iterable[float]) -> str:
