@@ -107,7 +107,7 @@ def test_a_settings_value_may_be_in_any_case(tmp_path):
 
 def test_limits_are_refused(tmp_path):
     Image.new("1", (5000, 10)).save(tmp_path / "wide.png")
-    cv2.imwrite(tmp_path / "many.png", np.arange(40_000, dtype=np.uint16).reshape(200, 200))
+    cv2.imwrite(tmp_path / "many.png", np.arange(400, dtype=np.uint16).reshape(20, 20).repeat(8, 0).repeat(8, 1))
     (tmp_path / "long.csv").write_text("time,x,y,z\n" + "0,0,0,0\n" * (MAX_ROWS + 1))
     for reader, name, cause in [
         (read_colour, "wide.png", "4096"),

@@ -6,9 +6,10 @@ import numpy as np
 
 from objslam.errors import InputError
 from objslam.io.sources.bop import BopScene
-from objslam.io.sources.folder import list_folder
+from objslam.io.sources.folder import depth_files, list_folder
 from objslam.io.sources.hand_eye import Mounted
 from objslam.io.sources.intrinsics import Intrinsics, intrinsics_file, read_intrinsics
+from objslam.io.sources.names import child
 from objslam.io.sources.poses import PoseLog, Poses
 from objslam.io.sources.recording import Recording
 from objslam.io.sources.robot import Robot
@@ -31,13 +32,13 @@ def open_recording(
 
 
 def is_recording(path: Path) -> bool:
-    marks = ("depth", "Depth", "rgb.txt", "scene_camera.json", "metadata.yaml")
-    return path.suffix.lower() in BAG_SUFFIXES or any((path / mark).exists() for mark in marks)
+    marked = child(path, "depth", "rgb.txt", "scene_camera.json", "metadata.yaml").exists()
+    return path.suffix.lower() in BAG_SUFFIXES or marked or bool(depth_files(path))
 
 
 def open_folder(path: Path | str, depth_unit: float | None = None) -> Recording:
-    """A recording whose frames can be read in any order."""
-    recording = _listed(Path(path), None, depth_unit)
+    """A recording whose frames can be read in any order. With its unit it is one of this program's, and read as is."""
+    recording = _listed(Path(path), None, depth_unit, as_written=depth_unit is not None)
     _with_poses(recording, None)
     return recording
 
@@ -66,17 +67,17 @@ def open_images(path: Path, intrinsics: Path | str | None, depth_unit: float | N
     return RealSenseRecording(path, depth_unit) if is_from_sdk(path) else Bag(path, topics, depth_unit)
 
 
-def _listed(path: Path, intrinsics: Path | str | None, depth_unit: float | None) -> Recording:
+def _listed(path: Path, intrinsics: Path | str | None, depth_unit: float | None, as_written: bool = False) -> Recording:
     if not path.is_dir():
         raise InputError(
             f"{path}: no such folder or bag; name a folder with rgb/, depth/ and cam_K.txt, a TUM sequence, or a .db3,"
             " .bag or .mcap file"
         )
-    listing = list_tum(path) if (path / "rgb.txt").exists() else list_folder(path)
+    listing = list_tum(path) if child(path, "rgb.txt").exists() else list_folder(path)
     K_file = Path(intrinsics or intrinsics_file(path))
     if listing.K is not None and not intrinsics and not K_file.exists():
         return Recording(path, listing, Intrinsics(listing.K), K_file, depth_unit)
-    return Recording(path, listing, read_intrinsics(K_file), K_file, depth_unit)
+    return Recording(path, listing, read_intrinsics(K_file), K_file, depth_unit, as_written)
 
 
 def _with_poses(source: Source, poses: Path | str | Poses | Robot | None) -> Source:

@@ -19,7 +19,7 @@ from objslam.geometry.depth import cleaned
 from objslam.geometry.rig import Lens, Rig
 from objslam.io.sources import ros_images
 from objslam.io.sources.images import in_metres
-from objslam.io.sources.source import Source, check_depth_unit, timing_of
+from objslam.io.sources.source import Source, assumed_unit, timing_of
 from objslam.io.sources.tf import Chain, TransformTree, frame_of, stamp_of
 
 IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
@@ -137,7 +137,7 @@ class Bag(Source):
                 unit = 0.001 if ros_images.depth_of(message).dtype == np.uint16 else 1.0
             except ValueError:
                 continue
-        check_depth_unit(f"{self.path}: {self._depth}", probes, unit)
+        self.assumed_unit = assumed_unit(f"{self.path}: {self._depth}", probes, unit)
 
     def _choose(self, kind: str, images: dict[str, Any], named: str | None, beside: str) -> str:
         """Depth that is aligned comes first, then that of the same camera, then the uncompressed."""

@@ -10,7 +10,7 @@ from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.io.sources.folder import COLOUR_SUFFIXES, images_in
 from objslam.io.sources.images import read_colour
-from objslam.io.sources.tables import read_records
+from objslam.io.sources.records import Column, read_records
 from objslam.perception.touch.circles import Circle
 
 METADATA = "annotations/metadata.json"
@@ -45,7 +45,8 @@ def image_paths(path: Path) -> list[Path]:
 
 def _rows(path: Path, columns: tuple[str, ...], paths: list[Path]) -> dict[Path, list[float]]:
     """The numbers in those columns, by the image that each row names."""
-    header, records = read_records(path, columns, f"give the columns img_name, {', '.join(columns)}")
+    wanted = [Column(name, scales={"mm" if name.endswith("_mm") else "px": 1}) for name in columns]
+    header, records = read_records(path, wanted, f"give the columns img_name, {', '.join(columns)}")
     by_stem, naming = (
         {each.stem: each for each in paths},
         next((x for x in header if x.startswith("img_name")), header[0]),

@@ -13,11 +13,11 @@ from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
 from objslam.geometry.transforms import invert, orthonormalised, rigid
-from objslam.io.sources.folder import FRAME_RATE
+from objslam.io.sources.frame_clock import FRAME_RATE, FrameClock
 from objslam.io.sources.images import read_colour, read_depth, read_masks
 from objslam.io.sources.poses import PoseLog, Poses
+from objslam.io.sources.records import Column, read_records
 from objslam.io.sources.source import Source
-from objslam.io.sources.tables import read_records
 
 MM = 0.001
 CURE = "restore it from the BOP data set"
@@ -48,6 +48,7 @@ class BopScene(Source):
         self._listed = self._by_image("scene_gt.json") if (path / "scene_gt.json").exists() else {}
         self.images = sorted(self._cameras)
         self.count, self.times = len(self.images), np.array(self.images) / FRAME_RATE
+        self.clock = FrameClock(self.times, numbers=np.array(self.images))
         self.has_masks = bool(self._listed) and (path / "mask_visib").is_dir()
 
     def _by_image(self, name: str) -> dict[int, Any]:
@@ -143,15 +144,13 @@ def model_path(dataset: Path, obj_id: int, folders: tuple[str, ...] = ("models",
 
 
 def read_results(path: Path) -> list[Row]:
-    rows = []
-    for record in read_records(
-        path, [name.lower() for name in COLUMNS[:-1]], f"give BOP's header {','.join(COLUMNS)}, and its columns"
-    )[1]:
-        scene, image, obj_id, score = (record.numbers(name)[0] for name in COLUMNS[:4])
+    rows, columns = [], [*(Column(name.lower()) for name in COLUMNS[:5]), Column("t", scales={"mm": 1, "m": 1000})]
+    for record in read_records(path, columns, f"give BOP's header {','.join(COLUMNS)}, and its columns")[1]:
+        scene, image, obj_id = map(record.whole_number, COLUMNS[:3])
         T = _transform(record.numbers("r", 9), record.numbers("t", 3))
         if not np.allclose(T[:3, :3] @ T[:3, :3].T, np.eye(3), atol=0.02) or np.linalg.det(T) < 0:
             raise InputError(f"{path}: line {record.line}: R is not a rotation; correct it")
-        rows.append(Row(int(scene), int(image), int(obj_id), score, orthonormalised(T)))
+        rows.append(Row(scene, image, obj_id, record.numbers("score")[0], orthonormalised(T)))
     return rows
 
 

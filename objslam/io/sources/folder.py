@@ -1,6 +1,5 @@
-"""The folder layout: rgb/, depth/ and cam_K.txt, with optional masks/, poses.txt and timestamps.txt."""
+"""The folder layout: colour, depth and cam_K.txt, with optional masks, poses.txt and timestamps.txt."""
 
-import re
 from collections.abc import Container, Iterable
 from pathlib import Path
 
@@ -8,54 +7,66 @@ import numpy as np
 
 from objslam.core.frame import Frame
 from objslam.errors import InputError
+from objslam.io.sources.frame_clock import FRAME_RATE as FRAME_RATE
+from objslam.io.sources.frame_clock import folder_clock
 from objslam.io.sources.images import write_categories, write_image, write_masks
+from objslam.io.sources.names import COLOUR, DEPTH, MASK, by_frame, child, frame_name, role_files
 from objslam.io.sources.poses import write_poses
 from objslam.io.sources.recording import FrameFiles, Listing
-from objslam.io.sources.tables import read_timestamps
 
-FRAME_RATE = 30
 DEPTH_UNIT = 0.001
 COLOUR_SUFFIXES = (".png", ".jpg", ".jpeg")
-_ROLE = re.compile(r"[._-]{0}$|^{0}[._-]?(?=\d)".format("(?:rgb|colou?r|image|depth|masks?|labels?)"), re.IGNORECASE)
-
-
-def _natural_order(name: str) -> list[str | float]:
-    return [float(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+(?:\.\d+)?)", name))]
+DEPTH_KINDS = ((".png",), (".npy",), (".tif", ".tiff"), (".exr",), (".pgm",))  # the first that is there is read
+MASK_KINDS = ((".png",), (".jpg", ".jpeg"))
 
 
 def images_in(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
-    """By their frames' names, in natural order. A name may carry its role, like frame-000010.color.png."""
-    found: dict[str, Path] = {}
-    for path in sorted(folder.glob("[!.]*")):
-        name = _ROLE.sub("", path.stem)
-        if path.suffix.lower() in suffixes and found.setdefault(name, path) != path:
-            raise InputError(f"{path}: {found[name].name} is the same frame; keep one of them")
-    return {name: found[name] for name in sorted(found, key=_natural_order)}
+    """By their frames' names, in natural order."""
+    return by_frame(role_files(folder), suffixes)
 
 
-def _subfolder(path: Path, *names: str) -> Path:
-    """The first of those that is there, in any case."""
-    present = {each.name.lower(): each for each in path.iterdir() if each.is_dir()}
-    return next((present[name] for name in names if name in present), path / names[0])
+def _files_of(path: Path, role: str, *folders: str) -> list[Path]:
+    """Those in the role's own folder, or else those that lie side by side with the role in their names."""
+    return role_files(folder) if (folder := child(path, *folders)).is_dir() else role_files(path, role)
+
+
+def depth_files(path: Path) -> list[Path]:
+    return _files_of(path, DEPTH, "depth")
+
+
+def _first_kind(paths: list[Path], kinds: Iterable[tuple[str, ...]]) -> dict[str, Path]:
+    return next(filter(None, (by_frame(paths, suffixes) for suffixes in kinds)), {})
+
+
+def _no_depth(path: Path, colour: Path, depths: dict[str, Path]) -> InputError:
+    if others := [each for each in depth_files(path) if frame_name(each) == frame_name(colour)]:
+        kind = f"{next(iter(depths.values())).suffix}, as the others are" if depths else ".png, .npy, .tiff or .exr"
+        return InputError(f"{others[0]}: is not read as depth; save it as {kind}")
+    return InputError(f"{colour}: missing its depth image; each colour image needs depth of the same name")
 
 
 def list_folder(path: Path) -> Listing:
-    colours = images_in(_subfolder(path, "rgb", "color", "colour", "image"), COLOUR_SUFFIXES)
-    depth, masks = _subfolder(path, "depth"), images_in(_subfolder(path, "masks", "mask"), (".png",))
-    depths = images_in(depth, (".png",)) or images_in(depth, (".npy",)) or images_in(depth, (".tif", ".tiff"))
+    colours = by_frame(_files_of(path, COLOUR, "rgb", "color", "colour", "image"), COLOUR_SUFFIXES)
+    depths = _first_kind(depth_files(path), DEPTH_KINDS)
+    masks = _first_kind(_files_of(path, MASK, "masks", "mask"), MASK_KINDS)
     if not colours:
-        raise InputError(f"{path / 'rgb'}: no colour images; put NAME.png or NAME.jpg there, beside depth/NAME.png")
-    names = list(colours)
-    if missing := [name for name in names if name not in depths]:
-        raise InputError(f"{path / 'depth' / missing[0]}.png: missing; each colour image needs depth of the same name")
-    if missing := sorted(depths.keys() - colours.keys()):
-        raise InputError(f"{path / 'rgb' / missing[0]}.png: missing; each depth image needs colour of the same name")
+        raise InputError(
+            f"{path / 'rgb'}: no colour images; put NAME.png or NAME.jpg there, beside depth/NAME.png, or"
+            " NAME-color.png beside NAME-depth.png"
+        )
+    if missing := [colour for name, colour in colours.items() if name not in depths]:
+        raise _no_depth(path, missing[0], depths)
+    if missing := [depth for name, depth in depths.items() if name not in colours]:
+        raise InputError(f"{missing[0]}: missing its colour image; each depth image needs colour of the same name")
     if masks and not masks.keys() & colours.keys():
-        raise InputError(f"{path / 'masks'}: no mask is named like a frame; name them like {names[0]}.png")
-    stamps = path / "timestamps.txt"
-    times = read_timestamps(stamps, len(names)) if stamps.exists() else np.arange(len(names)) / FRAME_RATE
-    frames = [FrameFiles(float(t), colours[n], depths[n], masks.get(n)) for t, n in zip(times, names, strict=True)]
-    return Listing(frames, DEPTH_UNIT)
+        folder, name = next(iter(masks.values())).parent, next(iter(colours))
+        raise InputError(f"{folder}: no mask is named like a frame; name them like masks/{name}.png")
+    clock = folder_clock(path, list(colours.values()))
+    frames = [
+        FrameFiles(float(time), colours[name], depths[name], masks.get(name))
+        for time, name in zip(clock.times, colours, strict=True)
+    ]
+    return Listing(frames, DEPTH_UNIT, clock=clock)
 
 
 def write_folder(

@@ -7,11 +7,12 @@ import numpy as np
 import yaml
 from scipy.spatial.transform import Rotation
 
+from objslam.core.text import MAX_CALIBRATION_BYTES, read_text, read_yaml
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.transforms import invert, rigid
 from objslam.io.sources.poses import POSE_FORMATS, Poses
-from objslam.io.sources.tables import read_lines, read_table
+from objslam.io.sources.tables import read_table, uncommented
 
 CURE = "give a file from easy_handeye or `objslam calibrate hand-eye`, or T_tool_camera as a 4x4 matrix in metres"
 MAX_OFFSET = 1.0
@@ -70,15 +71,15 @@ def _from_yaml(path: Path, document: dict[str, Any], T_colour_depth: Array | Non
 
 def read_hand_eye(path: Path, T_colour_depth: Array | None = None) -> HandEye:
     try:
-        if any(":" in line for _, line in read_lines(path, CURE)):
-            found = _from_yaml(path, yaml.safe_load(path.read_bytes()), T_colour_depth)
+        if any(":" in uncommented(line) for line in read_text(path, CURE, MAX_CALIBRATION_BYTES).splitlines()):
+            found = _from_yaml(path, read_yaml(path, CURE), T_colour_depth)
         elif (rows := read_table(path, CURE)[1]).size == 16:
             found = HandEye(POSE_FORMATS["matrix"].convert(rows)[0])
         else:
             raise ValueError(f"holds {rows.size} numbers, not 16")
     except KeyError as error:
         raise InputError(f"{path}: has no {error}; {CURE}") from error
-    except (yaml.YAMLError, ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError) as error:
         raise InputError(f"{path}: {' '.join(str(error).split())}; {CURE}") from error
     if not (offset := np.linalg.norm(found.T_tool_camera[:3, 3])) < MAX_OFFSET:
         raise InputError(f"{path}: a camera {offset:.3g} from the tool looks like millimetres; {CURE}")

@@ -8,16 +8,17 @@ from typing import NamedTuple, Protocol, TextIO
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from objslam.core.text import MAX_CALIBRATION_BYTES
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.transforms import interpolate, rigid
+from objslam.io.sources.frame_clock import SAME_TIME, FrameClock
+from objslam.io.sources.pose_columns import check_order, check_unit, tum_columns
 from objslam.io.sources.tables import read_table
 
-SAME_TIME = 0.005  # a frame this close to a logged pose takes it, even at the end of the log
 MAX_POSE_GAP = 0.5
 MAX_COORDINATE = 50.0
 MIN_ARM_REACH = 0.02
-TIME_NAMES = {"t", "time", "stamp", "timestamp"}
 
 
 class Poses(Protocol):
@@ -32,6 +33,7 @@ class PoseLog:
     name: str
     times: Array
     poses: Sequence[Array]
+    by_frame: bool = False  # each was matched to its frame, so no offset between clocks applies
 
     def at(self, time: float) -> Array | None:
         """The interpolated pose; None outside the log and inside its long gaps."""
@@ -100,32 +102,44 @@ def pose_format(name: str) -> PoseFormat:
     return POSE_FORMATS[name]
 
 
-def read_poses(path: Path, format_name: str = "tum", frame_times: Array | None = None) -> PoseLog:
-    """Poses without times are taken as one for each of `frame_times`."""
+def _for_frames(log: PoseLog, clock: FrameClock) -> PoseLog:
+    try:
+        moments = clock.moments_in(log.times)
+    except ValueError as error:
+        raise InputError(
+            f"{log.name}: {error}; keep one pose for each frame, or give the frames' times in timestamps.txt"
+        ) from error
+    if moments is None:
+        return log
+    found = {time: T for time, moment in zip(clock.times, moments, strict=True) if (T := log.at(moment)) is not None}
+    return PoseLog(log.name, np.array(list(found)), list(found.values()), by_frame=True) if found else log
+
+
+def read_poses(path: Path, format_name: str = "tum", frames: FrameClock | None = None) -> PoseLog:
+    """With `frames`, the poses are put on their clock; a log without times has one pose for each of them."""
     size, convert, columns, _ = pose_format(format_name)
     cure = f"write for each pose the time in seconds, then {columns}, with decimal points, or change --pose-format"
-    header, rows = read_table(path, cure)
+    heading, rows = read_table(path, cure)
     if size == 16 and rows.shape[1] == 4 and len(rows) % 4 == 0:
         rows = rows.reshape(-1, 16)
     # Seven numbers could as well be a robot's time and pose, so TUM lines always need their time.
-    if format_name != "tum" and rows.shape[1] == size:
-        if frame_times is None or len(rows) != len(frame_times):
+    if untimed := format_name != "tum" and rows.shape[1] == size:
+        if frames is None or (lines := frames.lines_in(len(rows))) is None:
             raise InputError(f"{path}: its {len(rows)} poses have no times and are not one for each frame; {cure}")
-        rows = np.column_stack([frame_times, rows])
+        rows = np.column_stack([frames.times, rows[lines]])
     if rows.shape[1] != size + 1:
         raise InputError(f"{path}: lines have {rows.shape[1]} numbers, not {size + 1}; {cure}")
-    if len(header) == 8 and header[4].endswith("w"):
-        raise InputError(f"{path}: its header puts the quaternion's w first; {cure}")
-    axes = [name[-1] for name in header if name in ("x", "y", "z", "tx", "ty", "tz")]
-    if len(header) == size + 1 and (
-        set(header[1:]) & TIME_NAMES or (axes and axes != [x[-1] for x in header[1:4]]) or axes != sorted(axes)
-    ):
-        raise InputError(f"{path}: its header has the columns in another order; {cure}")
-    rows = rows[np.unique(rows[:, 0], return_index=True)[1]]
     try:
-        return PoseLog(str(path), rows[:, 0], convert(rows[:, 1:]))
+        check_unit(heading, "mm" if format_name == "xarm" else "m")
+        if format_name == "tum":
+            rows = rows[:, tum_columns(heading)]
+        elif size != 16:
+            check_order(heading)
+        rows = rows[np.unique(rows[:, 0], return_index=True)[1]]
+        log = PoseLog(str(path), rows[:, 0], convert(rows[:, 1:]), by_frame=untimed)
     except ValueError as error:
         raise InputError(f"{path}: {error}; {cure}") from error
+    return log if untimed or frames is None else _for_frames(log, frames)
 
 
 def write_poses(path: Path | TextIO, times: Array, poses: Array) -> None:
@@ -135,10 +149,11 @@ def write_poses(path: Path | TextIO, times: Array, poses: Array) -> None:
 
 def read_transform(path: Path) -> Array:
     cure = "write a 4x4 matrix in metres, or the line 'x y z qx qy qz qw'"
-    numbers = read_table(path, cure)[1].reshape(1, -1)
+    heading, rows = read_table(path, cure, MAX_CALIBRATION_BYTES)
+    if rows.size not in (7, 16):
+        raise InputError(f"{path}: holds {rows.size} numbers; {cure}")
     try:
-        return (_tum if numbers.size == 7 else _matrix)(numbers.reshape(1, 7 if numbers.size == 7 else 16))[0]
+        check_unit(heading, "m")
+        return (_matrix(rows) if rows.size == 16 else _tum(rows.reshape(1, 7)[:, tum_columns(heading, timed=False)]))[0]
     except ValueError as error:
-        raise InputError(
-            f"{path}: {error if numbers.size in (7, 16) else f'holds {numbers.size} numbers'}; {cure}"
-        ) from error
+        raise InputError(f"{path}: {error}; {cure}") from error

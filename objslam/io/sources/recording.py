@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +15,12 @@ from objslam.errors import CorruptFrameError, InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
 from objslam.geometry.rig import Lens, Rig
+from objslam.io.sources.frame_clock import FrameClock
 from objslam.io.sources.images import read_colour, read_depth, read_masks
-from objslam.io.sources.intrinsics import Intrinsics
+from objslam.io.sources.intrinsics import Intrinsics, check_camera
+from objslam.io.sources.names import child
 from objslam.io.sources.poses import Poses, read_poses
-from objslam.io.sources.source import Source, check_depth_unit
+from objslam.io.sources.source import AssumedUnit, Source, assumed_unit
 
 READ_AHEAD = 4
 PROBES = 5
@@ -35,33 +38,45 @@ class Listing(NamedTuple):
     frames: list[FrameFiles]
     depth_unit: float
     K: Array | None = None
+    clock: FrameClock | None = None
+    unit_is_known: bool = False
 
 
 class Recording(Source):
     poses_are_the_cameras = False
 
     def __init__(
-        self, path: Path, listing: Listing, intrinsics: Intrinsics, K_file: Path, depth_unit: float | None
+        self,
+        path: Path,
+        listing: Listing,
+        intrinsics: Intrinsics,
+        K_file: Path,
+        depth_unit: float | None,
+        as_written: bool = False,
     ) -> None:
+        """What this program wrote itself is read `as_written`: nothing in it is doubted or tidied."""
         super().__init__(path)
-        self.files, self.depth_unit = listing.frames, depth_unit or listing.depth_unit
+        self.files, self.depth_unit, self._as_written = listing.frames, depth_unit or listing.depth_unit, as_written
         self.count, self.times = len(self.files), np.array([files.time for files in self.files])
+        self.clock = listing.clock or FrameClock(self.times)
         self.has_masks = any(files.masks for files in self.files)
         probes = self._probe()
         self.camera = Camera.from_matrix(intrinsics.K, *probes[0][1].shape[::-1])
-        self._check_camera(K_file, intrinsics.size)
+        if not as_written:
+            check_camera(K_file, self.camera, intrinsics.size)
         self._lens = (
             Lens(self.camera) if intrinsics.distortion is None else Lens(self.camera, tuple(intrinsics.distortion))
         )
         self._rig = Rig(self._lens, self._lens, np.eye(4))
         if depth_unit is None:
-            check_depth_unit(probes[0][0], [depth for _, depth in probes], self.depth_unit)
+            assumed = self._checked_unit(probes)
+            self.assumed_unit = None if listing.unit_is_known else assumed
 
     def __len__(self) -> int:
         return len(self.files)
 
     def own_poses(self, format_name: str, base_frame: str | None, tool_frame: str | None) -> Poses | None:
-        return read_poses(path, format_name, self.times) if (path := self.path / "poses.txt").exists() else None
+        return read_poses(path, format_name, self.clock) if (path := child(self.path, "poses.txt")).exists() else None
 
     def frames(self) -> Iterator[Frame]:
         with ThreadPoolExecutor(1) as reader:
@@ -81,7 +96,7 @@ class Recording(Source):
         masks = Masks(np.zeros(size, np.uint8)) if self.has_masks else None
         images = [(files.depth, depth), (files.colour, colour)]
         if files.masks:
-            masks = read_masks(files.masks)
+            masks = read_masks(files.masks, self._as_written)
             images.append((files.masks, masks.labels))
         for path, image in images:
             if image.shape[:2] != size:
@@ -103,27 +118,23 @@ class Recording(Source):
         places = cv2.initInverseRectificationMap(K, bend, None, K, self.camera[4:], cv2.CV_32FC1)
         return cv2.remap(labels.astype(np.uint16), *places, cv2.INTER_NEAREST)
 
-    def _probe(self) -> list[tuple[Path, Array]]:
+    def _probe(self) -> list[tuple[FrameFiles, Array]]:
         """A few readable depth images from across the recording."""
-        paths = [files.depth for files in self.files if files.depth]
+        listed = [(files, files.depth) for files in self.files if files.depth]
         probes, problem = [], f"{self.path}: no depth image is at the time of a colour image; check the timestamps"
-        for path in paths[:: -(-len(self) // PROBES)]:
+        for files, path in listed[:: -(-len(self) // PROBES)]:
             try:
-                probes.append((path, read_depth(path, self.depth_unit)))
+                probes.append((files, read_depth(path, self.depth_unit)))
             except CorruptFrameError as error:
                 problem = str(error)
         if not probes:
             raise InputError(problem)
         return probes
 
-    def _check_camera(self, K_file: Path, size: tuple[int, int] | None) -> None:
-        fx, fy, cx, cy, width, height = self.camera
-        if size not in (None, (width, height)):
-            raise InputError(
-                f"{K_file}: is for images of {size}, but these are {width}x{height}; give those of this mode"
-            )
-        if not (0.3 < cx / width < 0.7 and 0.3 < cy / height < 0.7 and 0.2 < fx / width < 10 and 0.5 < fx / fy < 2):
-            raise InputError(
-                f"{K_file}: focal length {fx:g}, {fy:g} and centre {cx:g}, {cy:g} do not suit {width}x{height} images;"
-                " give the intrinsics in pixels at that size"
-            )
+    def _checked_unit(self, probes: list[tuple[FrameFiles, Array]]) -> AssumedUnit:
+        masked = []
+        for files, depth in probes:
+            with suppress(InputError):  # it is reported when its frame is reached
+                if files.masks and (labels := read_masks(files.masks).labels).shape == depth.shape:
+                    masked.append(depth * (labels > 0))
+        return assumed_unit(probes[0][0].depth, [depth for _, depth in probes], self.depth_unit, masked)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from objslam.errors import InputError
 from objslam.io.sources.hand_eye import HandEye, Mounted, read_hand_eye
 from objslam.io.sources.pose_stream import is_stream, listen
-from objslam.io.sources.poses import Poses, pose_format, read_poses
+from objslam.io.sources.poses import PoseLog, Poses, pose_format, read_poses
 from objslam.io.sources.source import Source
 
 
@@ -25,7 +25,7 @@ class Robot(NamedTuple):
             return self.poses or source.own_poses(self.format, self.base_frame, self.tool_frame or tool_frame)
         if is_stream(self.poses):
             return listen(str(self.poses), self.format)
-        return read_poses(Path(self.poses), self.format, source.times)
+        return read_poses(Path(self.poses), self.format, source.clock)
 
     def camera_poses(self, source: Source) -> Poses | None:
         if self.hand_eye is None:
@@ -35,7 +35,9 @@ class Robot(NamedTuple):
         hand_eye = self.hand_eye
         if not isinstance(hand_eye, HandEye):
             hand_eye = read_hand_eye(Path(hand_eye), source.T_colour_depth)
-        return Mounted(self.tool_poses(source, hand_eye.tool_frame), hand_eye)
+        poses = self.tool_poses(source, hand_eye.tool_frame)
+        matched = isinstance(poses, PoseLog) and poses.by_frame
+        return Mounted(poses, hand_eye._replace(clock_offset=0.0) if matched else hand_eye)
 
     def tool_poses(self, source: Source, tool_frame: str | None = None) -> Poses:
         if self.poses is None and source.poses_are_the_cameras and not (self.tool_frame or tool_frame):

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +12,20 @@ from objslam.config import Config
 from objslam.core.frame import Frame, Timing
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
+from objslam.io.sources.frame_clock import FrameClock
 from objslam.io.sources.poses import Poses
 
 MIN_FAR_DEPTH, MAX_NEAR_DEPTH = 0.12, 2.0  # what a camera over a table can plausibly see, in metres
 SIMULTANEOUS = 0.003
+UNIT_CURE = "give the metres in one count with --depth-unit (D405: 0.0001, TUM: 0.0002, L515: 0.00025)"
+
+
+class AssumedUnit(NamedTuple):
+    """A depth unit that neither the user nor the source stated."""
+
+    name: object  # of the depth that was looked at
+    unit: float
+    nearest: float  # metres to whatever could be an object
 
 
 class Source(ABC):
@@ -24,6 +35,8 @@ class Source(ABC):
     is_live = False
     count: int | None = None  # of its frames, if that is known
     times: Array | None = None  # of its frames, if they are known before they are read
+    clock: FrameClock | None = None  # those times, and what else says which pose is whose
+    assumed_unit: AssumedUnit | None = None
     poses: Poses | None = None  # of the colour camera
     poses_are_the_cameras = True  # its own ones, so that a hand-eye transform cannot apply to them
     T_colour_depth: Array | None = None
@@ -54,7 +67,15 @@ class Source(ABC):
         return frame if self.poses is None else replace(frame, T_world_camera=self.poses.at(frame.time))
 
     def with_detector(self, config: Config) -> Config:
-        """The settings with their detector decided: the source's masks if it has them, else the shipped network."""
+        """The settings with their detector decided: the source's masks if it has them, else the shipped network.
+
+        Settings under which it could give no object are refused.
+        """
+        if (assumed := self.assumed_unit) and assumed.nearest > config.max_object_range:
+            raise InputError(
+                f"{assumed.name}: at {assumed.unit:g} m a count everything is {assumed.nearest:.3g} m away or more, and"
+                f" objects are sought within {config.max_object_range:g} m; {UNIT_CURE}, or raise max_object_range"
+            )
         if config.detector == "masks" and not self.has_masks:
             raise InputError(f"{self.path / 'masks'}: holds no masks; add them, or use --detector maskrcnn")
         default = "masks" if self.has_masks and config.detector_weights is None else "maskrcnn"
@@ -65,11 +86,16 @@ def timing_of(colour_time: float, depth_time: float) -> Timing:
     return Timing(depth_time - colour_time) if abs(depth_time - colour_time) > SIMULTANEOUS else Timing()
 
 
-def check_depth_unit(name: object, depths: Sequence[Array], unit: float) -> None:
-    ranges = [np.percentile(seen, [10, 90]) for depth in depths if len(seen := depth[::4, ::4][depth[::4, ::4] > 0])]
-    near, far = np.median(ranges, axis=0) if ranges else (0, 1)
+def _percentiles(depths: Sequence[Array], *shares: float) -> list[Array]:
+    return [np.percentile(seen, shares) for depth in depths if len(seen := depth[::4, ::4][depth[::4, ::4] > 0])]
+
+
+def assumed_unit(name: object, depths: Sequence[Array], unit: float, masked: Sequence[Array] = ()) -> AssumedUnit:
+    """It is refused if it makes the scene implausible. `masked` is the depth within masks, where there are any."""
+    near, far = np.median(ranges, axis=0) if (ranges := _percentiles(depths, 10, 90)) else (0, 1)
     if near > MAX_NEAR_DEPTH or far < MIN_FAR_DEPTH:
         raise InputError(
-            f"{name}: at {unit:g} m a count the scene lies {near:.3g} to {far:.3g} m away, which is implausible; give"
-            " the metres in one count with --depth-unit (D405: 0.0001, TUM: 0.0002)"
+            f"{name}: at {unit:g} m a count the scene lies {near:.3g} to {far:.3g} m away, which is implausible;"
+            f" {UNIT_CURE}"
         )
+    return AssumedUnit(name, unit, float(np.min(_percentiles(masked, 5) or _percentiles(depths, 5) or 0)))

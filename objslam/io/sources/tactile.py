@@ -16,7 +16,8 @@ from objslam.core.text import read_json
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.io.sources.ball_presses import image_paths, read_tactile
-from objslam.io.sources.folder import FRAME_RATE
+from objslam.io.sources.frame_clock import FRAME_RATE, FrameClock, folder_clock
+from objslam.io.sources.names import child
 from objslam.io.sources.pose_stream import is_stream, listen
 from objslam.io.sources.poses import Poses, read_poses, read_transform
 from objslam.io.sources.tables import read_timestamps
@@ -123,21 +124,19 @@ def live_frames(
     raise InputError(f"{name}: stopped giving frames; check its cable")
 
 
-def _recorded(finger: Finger, source: Path, sensor: TactileSensor) -> tuple[Array, Iterator[Array]]:
+def _recorded(finger: Finger, source: Path, sensor: TactileSensor) -> tuple[FrameClock, Iterator[Array]]:
     if source.is_dir():
-        paths, rate, stamps = image_paths(source), float(FRAME_RATE), source / "timestamps.txt"
-        paths = [path for path in paths if path.stem.lower() != "background"]
-        count, images = len(paths), (sensor.check(read_tactile(path), path) for path in paths)
-    elif source.is_file() and (capture := cv2.VideoCapture(str(source.absolute()))).isOpened():
-        count, rate, stamps = (
-            int(capture.get(cv2.CAP_PROP_FRAME_COUNT)),
-            capture.get(cv2.CAP_PROP_FPS),
-            source.with_suffix(".txt"),
-        )
-        images = (sensor.check(image, source) for image in _captured(capture))
-    else:
+        paths = [path for path in image_paths(source) if path.stem.lower() != "background"]
+        clock = folder_clock(source, paths, finger.start_time)
+        # A start time puts the frames on the poses' clock.
+        clock = clock._replace(measured=True) if finger.start_time else clock
+        return clock, (sensor.check(read_tactile(path), path) for path in paths)
+    if not (source.is_file() and (capture := cv2.VideoCapture(str(source.absolute()))).isOpened()):
         raise InputError(f"{source}: no such folder or video; name one, or {SERIAL}D20001 for a live sensor")
-    return read_timestamps(stamps, count) if stamps.exists() else finger.start_time + np.arange(count) / rate, images
+    count, rate = int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), capture.get(cv2.CAP_PROP_FPS)
+    stamps = child(source.parent, f"{source.stem}.txt")
+    times = read_timestamps(stamps, count) if stamps.exists() else finger.start_time + np.arange(count) / rate
+    return FrameClock(times), (sensor.check(image, source) for image in _captured(capture))
 
 
 class Tactile:
@@ -175,10 +174,9 @@ class Tactile:
             frames = live_frames(capture, sensor, finger.source, self._stop)
             self._live.append(contacts_of(sensor, frames, self._streams[key], mount, finger.sigma))
             return
-        times, images = _recorded(finger, source, sensor)
-        poses = read_poses(
-            self._root / finger.poses if finger.poses else source / "poses.txt", finger.pose_format, times
-        )
+        clock, images = _recorded(finger, source, sensor)
+        log = self._root / finger.poses if finger.poses else child(source, "poses.txt")
+        times, poses = clock.times, read_poses(log, finger.pose_format, clock)
         if all(poses.at(each) is None for each in times):
             raise InputError(f"{poses.name}: no pose is at the time of a frame of {source.name}; use one clock")
         self.recorded += contacts_of(sensor, zip(times.tolist(), images, strict=False), poses, mount, finger.sigma)

@@ -5,26 +5,37 @@ from pathlib import Path
 
 import numpy as np
 
+from objslam.config import UNITS
 from objslam.core.contact import DEFAULT_SIGMA, Contact
 from objslam.errors import InputError
-from objslam.io.sources.tables import read_records
+from objslam.io.sources.records import Column, Record, read_records
 
 REQUIRED, NORMAL = ("time", "x", "y", "z"), ("nx", "ny", "nz")
 COLUMNS = (*REQUIRED, *NORMAL, "sigma", "object_id")
+NAMED = (
+    Column("time", scales={"s": 1, "ms": 1e-3}, aliases=("t", "timestamp")),
+    *(Column(axis, scales=UNITS) for axis in "xyz"),
+    *(Column(f"n{axis}", False, aliases=(f"normal_{axis}",)) for axis in "xyz"),
+    Column("sigma", False, UNITS),
+    Column("object_id", False, aliases=("object", "obj_id")),
+)
 DECIMALS = 7
 MAX_COORDINATE, MAX_SIGMA, MAX_PATCH = 10.0, 0.02, 0.5
 CURE = "give the header time,x,y,z (and perhaps nx,ny,nz,sigma,object_id), then numbers in seconds and metres"
 
 
+def _value(row: Record, name: str) -> float:
+    if name not in REQUIRED and not row.cells.get(name):
+        return np.nan
+    return row.whole_number(name) if name == "object_id" else row.numbers(name)[0]
+
+
 def _read_columns(path: Path) -> dict[str, np.ndarray]:
-    header, records = read_records(path, REQUIRED, CURE)
+    header, records = read_records(path, NAMED, CURE)
     if 0 < len(missing := [name for name in NORMAL if name not in header]) < len(NORMAL):
         raise InputError(f"{path}: the header has no column {missing[0]!r}; {CURE}")
-    table = [
-        [row.numbers(name)[0] if name in REQUIRED or row.cells.get(name) else np.nan for name in COLUMNS]
-        for row in records
-    ]
-    return dict(zip(COLUMNS, np.array(table).reshape(-1, len(COLUMNS)).T, strict=True))
+    table = [[_value(row, name) for name in COLUMNS] for row in records]
+    return dict(zip(COLUMNS, np.array(table, float).reshape(-1, len(COLUMNS)).T, strict=True))
 
 
 def read_touches(path: Path | str) -> list[Contact]:

@@ -8,6 +8,7 @@ import numpy as np
 from objslam.core.frame import Timing
 from objslam.errors import InputError
 from objslam.geometry.camera import Camera
+from objslam.io.sources.names import child
 from objslam.io.sources.recording import FrameFiles, Listing
 from objslam.io.sources.tables import read_lines
 
@@ -36,7 +37,7 @@ def _read_list(path: Path) -> list[tuple[float, Path]]:
 
 
 def list_tum(path: Path) -> Listing:
-    colours, depths = _read_list(path / "rgb.txt"), _read_list(path / "depth.txt")
+    colours, depths = _read_list(child(path, "rgb.txt")), _read_list(child(path, "depth.txt"))
     name = re.search(r"(?:freiburg|\bfr)([123])", path.resolve().name)
     depth_times, frames = np.array([time for time, _ in depths]), []
     for time, colour in colours:
@@ -45,4 +46,4 @@ def list_tum(path: Path) -> Listing:
         frames.append(
             FrameFiles(time, colour, depth if abs(depth_time - time) <= MAX_PAIRING_GAP else None, None, timing)
         )
-    return Listing(frames, DEPTH_UNIT, CAMERAS[name[1]].matrix if name else None)
+    return Listing(frames, DEPTH_UNIT, CAMERAS[name[1]].matrix if name else None, unit_is_known=True)
