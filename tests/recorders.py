@@ -7,8 +7,8 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from scipy.spatial.transform import Rotation
 
 from objslam.geometry.rig import Lens
-from objslam.io.sources.realsense import Optics, Shot
-from objslam.io.sources.realsense_writer import RealSenseWriter
+from objslam.io.sources.realsense import Optics, Shot, sdk
+from objslam.io.sources.realsense_writer import RealSenseWriter, add_stream
 
 EPOCH = 1.7e9
 COLOUR_FRAME = "camera_color_optical_frame"
@@ -21,6 +21,38 @@ def write_realsense(path, frames, unit=0.0001, optics=None):
         counts = np.rint(frame.depth / unit).clip(0, 65535).astype(np.uint16)
         writer.write(Shot(frame.colour, counts, EPOCH + frame.time, EPOCH + frame.time))
     writer.close()
+    return path
+
+
+def write_as_camera(path, camera, pairs, colour_format="rgb8", domains=("global_time", "global_time")):
+    """Each pair is colour and depth pixels, their stamps, and when they reached the host, in seconds."""
+    rs = sdk()
+    device = rs.software_device()
+    colour, depth = sensors = [device.add_sensor(name) for name in ("RGB Camera", "Stereo Module")]
+    depth_profile, stream = add_stream(depth, "depth", Lens(camera), 30, 1), rs.video_stream()
+    stream.type, stream.uid, stream.index, stream.fps = rs.stream.color, 2, 0, 30
+    stream.intrinsics, stream.width, stream.height = depth_profile.as_video_stream_profile().intrinsics, *camera[4:]
+    stream.fmt, stream.bpp = getattr(rs.format, colour_format), pairs[0][0][0].shape[2]
+    profiles, same_place = [colour.add_video_stream(stream), depth_profile], rs.extrinsics()
+    same_place.rotation, same_place.translation = np.eye(3).ravel().tolist(), [0, 0, 0]
+    depth_profile.register_extrinsics_to(profiles[0], same_place)
+    depth.add_read_only_option(rs.option.depth_units, 0.001)
+    recorder = rs.recorder(str(path), device, False)
+    for sensor, profile in zip(sensors, profiles, strict=True):
+        sensor.open(profile)
+        sensor.start(lambda _: None)
+    for number, (images, stamps, arrival) in enumerate(pairs, 1):
+        for sensor, profile, image, stamp, domain in zip(sensors, profiles, images, stamps, domains, strict=True):
+            frame = rs.software_video_frame()
+            frame.pixels, (frame.stride, frame.bpp), frame.frame_number = image, image.strides[:2], number
+            frame.timestamp, frame.domain = 1000 * stamp, getattr(rs.timestamp_domain, domain)
+            frame.profile, frame.depth_units = profile.as_video_stream_profile(), 0.001
+            sensor.set_metadata(rs.frame_metadata_value.time_of_arrival, round(1000 * arrival))
+            sensor.on_video_frame(frame)
+    for sensor in sensors:
+        sensor.stop()
+        sensor.close()
+    del recorder
     return path
 
 
@@ -80,9 +112,9 @@ class BagWriter:
         serialise = self.store.serialize_ros1 if self.ros1 else self.store.serialize_cdr
         self.writer.write(self.connections[topic], int((EPOCH + time) * 1e9), serialise(message, name))
 
-    def camera_info(self, topic, camera, frame=COLOUR_FRAME):
+    def camera_info(self, topic, camera, frame=COLOUR_FRAME, distortion=(0.0,) * 5):
         region, K = self.make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False), camera.matrix
-        matrices = np.zeros(5), K.ravel(), np.eye(3).ravel(), np.c_[K, np.zeros(3)].ravel()
+        matrices = np.array(distortion), K.ravel(), np.eye(3).ravel(), np.c_[K, np.zeros(3)].ravel()
         fields = self.header(0, frame), camera.height, camera.width, "plumb_bob", *matrices, 0, 0, region
         self.write(topic, 0, self.make("sensor_msgs/CameraInfo", *fields))
 

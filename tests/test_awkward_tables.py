@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from objslam import Config, InputError
+from objslam import Config, InputError, PoseStream
 from objslam.geometry.transforms import rigid
 from objslam.io.sources.hand_eye import read_hand_eye
 from objslam.io.sources.intrinsics import read_intrinsics
@@ -44,6 +44,11 @@ def test_a_pose_logs_header_gives_its_order(text, file):
     assert np.allclose(read_poses(file(text)).at(7.5), POSE)
 
 
+def test_a_streams_header_gives_its_order():
+    (stream := PoseStream()).add_lines([b"# time tx ty tz qw qx qy qz", WXYZ.encode()], "tum")
+    assert np.allclose(stream.at(7.5), POSE)
+
+
 def test_a_transforms_header_gives_its_order(file):
     assert np.allclose(read_transform(file(f"# x y z qw qx qy qz\n{WXYZ[4:]}")), POSE)
 
@@ -69,6 +74,7 @@ def test_a_header_that_contradicts_the_format_is_refused(text, name, cause, file
         "time,x,y,z,objectId,note\n1.5,0.4,\N{MINUS SIGN}0.03,0.05,2.0,a",
         "Presses of 3 May, left finger\n,,,,\ntime,x,y,z,object-id\n1.5,0.4,-0.03,0.05,2",
         "sep=;\r\ntime;x;y;z;object_id\r\n1,5;0,4;-0,03;0,05;2\r\n",
+        "time,x,y,z,object_id\n-,-,-,-,\n1.5,0.4,-0.03,0.05,2",
         "time,x,y,z,object_id\ns,m,m,m,-\n1.5,0.4,-0.03,0.05,2",
         "time,x,y,z,object_id\n[ms],[mm],[mm],[mm],\n1500,400,-30,50,2",
         "seconds,cm,cm,cm,\ntime,x,y,z,object_id\n1.5,40,-3,5,2",

@@ -78,6 +78,9 @@ def test_easy_handeye_files_are_read_with_their_frames(tmp_path):
     link = flat | {"parameters": {"tracking_base_frame": "camera_link"}}
     T = read(link, rigid(None, (0.015, 0, 0)))
     assert np.allclose(T[:, 2], POSE[:, 0]) and np.allclose(T[:, 3], POSE @ [0, 0.015, 0, 1])
+    for name in ("camera_infra2_optical_frame", "rgb_camera_link", "bracket"):
+        with pytest.raises(InputError, match=f"places {name}"):
+            read(flat | {"parameters": {"tracking_base_frame": name}}, rigid(None, (0.015, 0, 0)))
     for document, cause in (
         (link, "colour optical frame"),
         (flat | {"parameters": {"eye_on_hand": False}}, "fixed camera"),

@@ -56,16 +56,24 @@ def _gpu() -> str:
 
 
 def _cameras() -> str:
-    from objslam.io.sources.realsense import usb_context
-    from objslam.io.sources.realsense_camera import describe
+    from objslam.io.sources.realsense_camera import (
+        NONE_CONNECTED,
+        RealSenseCamera,
+        connected,
+        describe,
+        explained,
+        info,
+    )
 
     try:
-        found = [describe(device) for device in usb_context().query_devices()]
+        found = {info(device, "serial_number"): describe(device) for device in connected()}
     except RuntimeError as error:
-        raise InputError(f"one cannot be opened ({error}); install librealsense's udev rules, and replug it") from error
+        raise explained(error) from error
     if not found:
-        raise InputError("none is connected; plug one into USB 3 (recordings and `objslam demo` need none)")
-    return "; ".join(found)
+        raise InputError(f"{NONE_CONNECTED}; plug one into USB 3 (recordings and `objslam demo` need none)")
+    for serial in found:
+        RealSenseCamera(serial).check_stream()
+    return "; ".join(f"{text}, streams" for text in found.values())
 
 
 CHECKS: dict[str, Callable[[], str]] = {

@@ -1,6 +1,6 @@
 """ROS 1 and ROS 2 bags, and MCAP files."""
 
-from collections import deque
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice, takewhile
@@ -18,14 +18,15 @@ from objslam.geometry.camera import Camera
 from objslam.geometry.depth import cleaned
 from objslam.geometry.rig import Lens, Rig
 from objslam.io.sources import ros_images
-from objslam.io.sources.images import in_metres
+from objslam.io.sources.images import check_size, in_metres
+from objslam.io.sources.intrinsics import PINHOLE_MODELS
+from objslam.io.sources.pairing import Stamped, paired
 from objslam.io.sources.source import Source, assumed_unit, timing_of
 from objslam.io.sources.tf import Chain, TransformTree, frame_of, stamp_of
 
 IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 TRANSFORMS = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
-PINHOLE_MODELS = ("plumb_bob", "rational_polynomial")
-MAX_PAIR_GAP, MAX_WAITING = 0.035, 60
+TRANSPORT = re.compile(r"/compressed(Depth)?$")
 PROBES = 5
 
 
@@ -62,19 +63,11 @@ def _kinship(topic: str, other: str) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(topic.split("/"), other.split("/"), strict=False))))
 
 
-def _pairs(messages: Iterable[tuple[str, Any]], colour_topic: str) -> Iterator[tuple[Any, Any | None]]:
-    """Each colour image with the depth image nearest in stamp. The bag's own order may differ by some frames."""
-    colours, depths = deque[Any](), deque[Any](maxlen=MAX_WAITING)
-
-    def paired(colour: Any) -> tuple[Any, Any | None]:
-        near = [depth for depth in depths if abs(stamp_of(depth) - stamp_of(colour)) <= MAX_PAIR_GAP]
-        return colour, min(near, key=lambda depth: abs(stamp_of(depth) - stamp_of(colour)), default=None)
-
-    for topic, message in messages:
-        (colours if topic == colour_topic else depths).append(message)
-        while colours and (len(colours) > MAX_WAITING or (depths and stamp_of(depths[-1]) >= stamp_of(colours[0]))):
-            yield paired(colours.popleft())
-    yield from map(paired, colours)
+def _is_rectified(topic: str, K: Array, P: Array) -> bool:
+    """The ROS 2 RealSense driver calls a D405's colour image_rect_raw, though it is as distorted as K and D say."""
+    if "rect_raw" in topic and np.array_equal(K, P):
+        return False
+    return bool(re.search(r"[/_]rect(ified)?([/_]|$)", topic) and P[0, 0] > 0)
 
 
 class Bag(Source):
@@ -104,15 +97,19 @@ class Bag(Source):
             raise InputError(f"{self.path}: tf does not join {base or 'a base'} to {frame} ({known}); check the names")
         return chain if base or len(chain.times) else None
 
+    def colour_camera_in(self, frame: str) -> Array | None:
+        chain = self._tree.chain(frame.lstrip("/"), self._frame)
+        return None if chain is None or len(chain.times) else chain.at(0.0)
+
     def frames(self) -> Iterator[Frame]:
         latest = -np.inf
         with _reading(self.path) as reader:
-            for colour, depth in _pairs(_messages(reader, (self._colour, self._depth)), self._colour):
-                time = stamp_of(colour)
+            messages = _messages(reader, (self._colour, self._depth))
+            for (time, _, colour), depth in paired(Stamped(stamp_of(x), t == self._colour, x) for t, x in messages):
                 try:
                     if depth is None or time <= latest:
                         raise ValueError("its stamp is out of order" if depth else "no depth image is at its time")
-                    images = ros_images.colour_of(colour), self._metres(depth)
+                    images = ros_images.colour_of(colour), self._metres(depth.image)
                 except ValueError as error:
                     self.skipped.append(f"{self.path}: the frame at {time:.3f} s: {error}")
                     continue
@@ -120,7 +117,7 @@ class Bag(Source):
                     if image.shape[:2] != (camera.height, camera.width):
                         raise InputError(f"{self.path}: {topic} differs in size from its camera_info; record both anew")
                 latest, rig = time, self._rig
-                timing = timing_of(time, stamp_of(depth))
+                timing = timing_of(time, depth.time)
                 yield Frame(time, rig.colour(images[0]), rig.depth(images[1]), rig.camera, timing=timing)
 
     def _metres(self, message: Any) -> Array:
@@ -141,15 +138,22 @@ class Bag(Source):
 
     def _choose(self, kind: str, images: dict[str, Any], named: str | None, beside: str) -> str:
         """Depth that is aligned comes first, then that of the same camera, then the uncompressed."""
-        topics = [topic for topic, message in images.items() if ros_images.kind_of(message) == kind]
-        if named and f"/{named.lstrip('/')}" in topics:
-            return f"/{named.lstrip('/')}"
+        of_kind = [topic for topic, message in images.items() if ros_images.kind_of(message) == kind]
+        topics = [topic for topic in of_kind if not ros_images.is_unusable(images[topic])]
+        named = named and f"/{named.lstrip('/')}"
+        if named in topics:
+            return named
+        if kind == "depth" and (named in of_kind or (of_kind and not topics)):
+            raise InputError(
+                f"{self.path}: {named or of_kind[0]} is depth as JPEG, which keeps no distances; use the raw topic, or"
+                " compressedDepth"
+            )
 
         def merit(topic: str) -> tuple[bool, int]:
             return bool(beside) and frame_of(images[topic]) == self._frame, _kinship(topic, beside)
 
         best = [topic for topic in topics if merit(topic) == max(map(merit, topics))]
-        if named or not best or not all(topic.startswith(best[0]) for topic in best):
+        if named or not best or len({TRANSPORT.sub("", topic) for topic in best}) > 1:
             listed = ", ".join(topics) or "none"
             raise InputError(f"{self.path}: its {kind} image topics are {listed}; name one with --{kind}-topic")
         return best[0]
@@ -164,13 +168,15 @@ class Bag(Source):
             raise InputError(f"{self.path}: no camera_info belongs to {topic}; record that topic too")
         info = infos[max(own, key=lambda name: _kinship(name, topic))]
         K, D, P = (getattr(info, name if hasattr(info, name) else name.upper()) for name in "kdp")
-        if "rect" in topic and P[0] > 0:  # K and D describe the raw image
-            K, D = P.reshape(3, 4)[:, :3], ()
+        K, P = K.reshape(3, 3), P.reshape(3, 4)[:, :3]
+        if _is_rectified(topic, K, P):  # K and D describe the raw image
+            K, D = P, ()
+        check_size(f"{self.path}: {topic}", (info.width, info.height))
         if not K.flat[0] > 0 or (any(D) and info.distortion_model not in PINHOLE_MODELS):
             raise InputError(
                 f"{self.path}: the camera of {topic} is uncalibrated or a fisheye; record rectified images"
             )
-        camera = Camera.from_matrix(K.reshape(3, 3), info.width, info.height)
+        camera = Camera.from_matrix(K, info.width, info.height)
         return Lens(camera, tuple(map(float, D))) if any(D) else Lens(camera)
 
     def _offset(self, depth_frame: str) -> Array:

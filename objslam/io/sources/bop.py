@@ -1,7 +1,9 @@
 """BOP data sets and their results files. Of scene_gt.json, only `read_truth` reads more than obj_id."""
 
 import csv
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -79,6 +81,21 @@ class BopScene(Source):
     def mask(self, image: int, index: int) -> Array:
         return read_masks(self.path / "mask_visib" / f"{image:06d}_{index:06d}.png").labels > 0
 
+    @cached_property
+    def _facts(self) -> dict[int, Any] | None:
+        return self._by_image("scene_gt_info.json") if (self.path / "scene_gt_info.json").exists() else None
+
+    def visible_shares(self, image: int) -> list[float] | None:
+        """Of each of `obj_ids`; None if the scene does not say."""
+        if self._facts is None:
+            return None
+        try:
+            return [float(self._facts[image][index]["visib_fract"]) for index in range(len(self.obj_ids(image)))]
+        except (LookupError, ValueError, TypeError) as error:
+            raise InputError(
+                f"{self.path / 'scene_gt_info.json'}: image {image} lacks a visib_fract; {CURE}"
+            ) from error
+
     def read_truth(self, image: int) -> list[Array]:
         """`T_camera_mesh` of each of `obj_ids`, for evaluation."""
         try:
@@ -115,25 +132,39 @@ def scenes(dataset: Path, split: str = "test") -> dict[int, BopScene]:
     return found
 
 
-def targets(dataset: Path, split: str) -> Iterator[tuple[int, BopScene, int, list[int]]]:
+def _listed_counts(path: Path) -> Counter[tuple[int, ...]]:
+    try:
+        keys = "scene_id", "im_id", "obj_id"
+        return Counter({tuple(int(x[key]) for key in keys): int(x["inst_count"]) for x in read_json(path, CURE)})
+    except (KeyError, ValueError, TypeError) as error:
+        raise InputError(f"{path}: each target needs a scene_id, im_id, obj_id and inst_count; {CURE}") from error
+
+
+def _most_visible(scene: BopScene, image: int, counts: dict[int, int]) -> list[int]:
+    obj_ids, shares = scene.obj_ids(image), scene.visible_shares(image)
+    listed = [index for index, obj_id in enumerate(obj_ids) if counts[obj_id]]
+    listed.sort(key=lambda index: shares[index] if shares else scene.mask(image, index).sum(), reverse=True)
+    ranks = [[obj_ids[other] for other in listed[:n]].count(obj_ids[index]) for n, index in enumerate(listed)]
+    return [index for index, rank in zip(listed, ranks, strict=True) if rank < counts[obj_ids[index]]]
+
+
+def targets(dataset: Path, split: str, min_visible: float = 0) -> Iterator[tuple[int, BopScene, int, list[int]]]:
     """Each image to solve: its scene's number, the scene, its id, and the places of its targets in its list.
 
-    The challenge's list, where there is one, counts the most visible instances of each object.
+    The challenge's list counts the most visible instances of each object. Without one, `min_visible` decides.
     """
-    path, counts = dataset / "test_targets_bop19.json", None
-    if split.startswith("test") and path.exists():
-        counts = {(x["scene_id"], x["im_id"], x["obj_id"]): x["inst_count"] for x in read_json(path, CURE)}
+    path = dataset / "test_targets_bop19.json"
+    counts = _listed_counts(path) if split.startswith("test") and path.exists() else None
     for number, scene in scenes(dataset, split).items():
         if not scene.has_masks:
             raise InputError(f"{scene.path}: needs mask_visib/ and scene_gt.json, which say what to look for and where")
         for image in scene.images:
             obj_ids = scene.obj_ids(image)
-            wanted = list(range(len(obj_ids)))
             if counts is not None:
-                wanted = [i for i in wanted if (number, image, obj_ids[i]) in counts]
-                wanted.sort(key=lambda i: -scene.mask(image, i).sum())
-                ranks = [[obj_ids[j] for j in wanted[:n]].count(obj_ids[i]) for n, i in enumerate(wanted)]
-                wanted = [i for i, rank in zip(wanted, ranks, strict=True) if rank < counts[number, image, obj_ids[i]]]
+                wanted = _most_visible(scene, image, {obj_id: counts[number, image, obj_id] for obj_id in obj_ids})
+            else:
+                shares = scene.visible_shares(image) if min_visible else None
+                wanted = [index for index in range(len(obj_ids)) if shares is None or shares[index] >= min_visible]
             if wanted:
                 yield number, scene, image, wanted
 

@@ -1,5 +1,7 @@
 """Hand-eye files: where the camera is on the robot's tool."""
 
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +19,11 @@ from objslam.io.sources.tables import read_table, uncommented
 CURE = "give a file from easy_handeye or `objslam calibrate hand-eye`, or T_tool_camera as a 4x4 matrix in metres"
 MAX_OFFSET = 1.0
 T_BODY_OPTICAL = rigid(Rotation.from_quat([-0.5, 0.5, -0.5, 0.5]).as_matrix())
+Locator = Callable[[str], Array | None]  # `T_frame_colour` by a frame's name, where tf gives it
+# The RealSense driver's names. Its camera_link and first infrared camera are where its depth camera is.
+_COLOUR_BODY = re.compile(r"(color|rgb)_frame$")
+_AT_DEPTH = re.compile(r"(?<!rgb_camera_)link$|(depth|infra1)_(optical_)?frame$")
+_OTHER_SENSOR = re.compile(r"(^|[/_])(depth|infra\d?|ir|fisheye\d?|imu|accel|gyro)_(?!to_color)")
 
 
 class HandEye(NamedTuple):
@@ -40,22 +47,21 @@ class Mounted(NamedTuple):
         return None if T_base_tool is None else T_base_tool @ self.hand_eye.T_tool_camera
 
 
-def _to_colour(path: Path, frame: str, T_colour_depth: Array | None) -> Array:
-    """`T_frame_colour` for a frame named as the RealSense driver names them."""
-    T = np.eye(4) if "optical" in frame or not frame else T_BODY_OPTICAL
-    if frame.endswith(("link", "depth_frame", "depth_optical_frame")):
-        if T_colour_depth is None:
-            raise InputError(
-                f"{path}: it places {frame}, and this source does not say where the colour camera is from there;"
-                " calibrate the colour optical frame"
-            )
+def _by_name(path: Path, frame: str, T_colour_depth: Array | None) -> Array:
+    """`T_frame_colour` where there is no tf. Only names that leave no doubt are taken."""
+    is_optical = "optical" in frame or not frame
+    T = np.eye(4) if is_optical else T_BODY_OPTICAL
+    if _COLOUR_BODY.search(frame) or (is_optical and not _OTHER_SENSOR.search(frame)):
+        return T
+    if _AT_DEPTH.search(frame) and T_colour_depth is not None:
         return T @ invert(T_colour_depth)
-    if T is T_BODY_OPTICAL and not frame.endswith(("color_frame", "rgb_frame")):
-        raise InputError(f"{path}: cannot tell the axes of {frame}; if z looks ahead, add _optical to that name")
-    return T
+    raise InputError(
+        f"{path}: it places {frame}, and this source does not say where the colour camera is from there; record"
+        " /tf_static, or calibrate the colour optical frame (if it is that, add _optical to its name)"
+    )
 
 
-def _from_yaml(path: Path, document: dict[str, Any], T_colour_depth: Array | None) -> HandEye:
+def _from_yaml(path: Path, document: dict[str, Any], T_colour_depth: Array | None, locate: Locator) -> HandEye:
     settings = document.get("parameters", document)
     if settings.get("eye_on_hand") is False or settings.get("calibration_type") == "eye_on_base":
         raise InputError(f"{path}: it is for a fixed camera; calibrate with the camera on the hand")
@@ -64,15 +70,17 @@ def _from_yaml(path: Path, document: dict[str, Any], T_colour_depth: Array | Non
         row = [*(translation[axis] for axis in "xyz"), *(rotation[axis] for axis in "xyzw")]
     else:
         row = [document["transformation"][name] for name in ("x", "y", "z", "qx", "qy", "qz", "qw")]
-    T = POSE_FORMATS["tum"].convert(np.array([row], float))[0]
-    T = T @ _to_colour(path, settings.get("tracking_base_frame", ""), T_colour_depth)
+    if None in row:
+        raise ValueError("a number of its transform is empty")
+    T, frame = POSE_FORMATS["tum"].convert(np.array([row], float))[0], settings.get("tracking_base_frame", "")
+    T = T @ (_by_name(path, frame, T_colour_depth) if (located := locate(frame)) is None else located)
     return HandEye(T, float(document.get("clock_offset", 0)), settings.get("robot_effector_frame"))
 
 
-def read_hand_eye(path: Path, T_colour_depth: Array | None = None) -> HandEye:
+def read_hand_eye(path: Path, T_colour_depth: Array | None = None, locate: Locator = lambda _: None) -> HandEye:
     try:
         if any(":" in uncommented(line) for line in read_text(path, CURE, MAX_CALIBRATION_BYTES).splitlines()):
-            found = _from_yaml(path, read_yaml(path, CURE), T_colour_depth)
+            found = _from_yaml(path, read_yaml(path, CURE), T_colour_depth, locate)
         elif (rows := read_table(path, CURE)[1]).size == 16:
             found = HandEye(POSE_FORMATS["matrix"].convert(rows)[0])
         else:

@@ -13,10 +13,11 @@ import numpy as np
 
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
+from objslam.io.sources.pose_columns import tum_columns
 from objslam.io.sources.poses import MAX_POSE_GAP, PoseLog, pose_format
-from objslam.io.sources.tables import split_cells
+from objslam.io.sources.tables import split_cells, words_of
 
-KEPT = 2000
+KEPT, MAX_HEADING = 2000, 10
 PATIENCE = 0.012  # how long a frame waits for the pose that follows it
 
 
@@ -47,12 +48,18 @@ class PoseStream:
     def add_lines(self, lines: Iterable[bytes], format_name: str) -> None:
         """Each is a line of a log. One without a time is stamped as it arrives."""
         size, convert, columns, _ = pose_format(format_name)
+        heading: list[list[str]] = []
         for line in lines:
             try:
-                if row := [float(cell) for cell in split_cells(line.decode().partition("#")[0])]:
+                numbers, _, comment = line.decode().partition("#")
+                if row := [float(cell) for cell in split_cells(numbers)]:
                     if len(row) not in (size, size + 1) or not np.isfinite(row).all():
                         raise ValueError(f"a line has {len(row)} numbers")
+                    if heading and format_name == "tum":
+                        row = [row[index] for index in tum_columns(heading, timed=len(row) > size)]
                     self.add(row[0] if len(row) > size else time.time(), convert(np.array([row[-size:]]))[0])
+                elif not self._times:
+                    heading = [*heading[-MAX_HEADING:], words_of(comment)]
             except ValueError as error:
                 self.problem = f"{error}; send the time, then {columns}"
 

@@ -1,5 +1,6 @@
 """RealSense streams through the SDK: the code that a camera and its recordings share."""
 
+import heapq
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -15,7 +16,10 @@ from objslam.geometry.camera import Camera
 from objslam.geometry.rig import Lens, Rig
 from objslam.geometry.transforms import rigid
 from objslam.io.sources.images import in_metres
+from objslam.io.sources.names import child
+from objslam.io.sources.pairing import Stamped, paired
 from objslam.io.sources.poses import Poses, read_poses
+from objslam.io.sources.realsense_clock import is_on_own_clock
 from objslam.io.sources.source import Source, timing_of
 
 TO_RGB = {
@@ -23,9 +27,10 @@ TO_RGB = {
     "rgba8": cv2.COLOR_RGBA2RGB,
     "bgra8": cv2.COLOR_BGRA2RGB,
     "yuyv": cv2.COLOR_YUV2RGB_YUYV,
+    "uyvy": cv2.COLOR_YUV2RGB_UYVY,
 }
 MAX_PAIR_GAP = 0.75  # frame periods
-WAIT_MS, STALL_MS = 250, 5000
+WAIT_MS = 250
 
 
 def sdk() -> Any:
@@ -43,7 +48,7 @@ def usb_context() -> Any:
 
 
 def poses_beside(path: Path) -> Path:
-    return path.with_suffix(".poses.txt")
+    return child(path.parent, f"{path.stem}.poses.txt")
 
 
 class Optics(NamedTuple):
@@ -85,33 +90,13 @@ def optics_of(name: object, profile: Any) -> Optics:
     return Optics(_lens(name, colour), _lens(name, depth), T_colour_depth, unit, rate)
 
 
-def _rgb(frame: Any) -> Array:
-    pixels, name = np.asanyarray(frame.get_data()), frame.profile.format().name
-    if name == "rgb8":
-        return pixels.copy()  # the view would hold one of the SDK's few buffers
-    return cv2.cvtColor(pixels.view(np.uint8).reshape(frame.height, frame.width, -1), TO_RGB[name])
-
-
-def image_sets(pipeline: Any, playback: Any = None) -> Iterator[Any]:
-    """Until a recording ends, or a camera stalls."""
-    waited = 0
-    while waited < STALL_MS:
-        arrived, images = pipeline.try_wait_for_frames(WAIT_MS)
-        if arrived:
-            yield images
-        elif playback is not None and playback.current_status() == sdk().playback_status.stopped:
-            return
-        waited = 0 if arrived or playback is not None else waited + WAIT_MS
-
-
-def shot_of(colour: Any, depth: Any, rate: int) -> Shot | None:
-    """None unless the two were taken together."""
-    times = colour.timestamp / 1000, depth.timestamp / 1000
-    return (
-        Shot(_rgb(colour), np.array(depth.get_data()), *times)
-        if abs(times[0] - times[1]) < MAX_PAIR_GAP / rate
-        else None
-    )
+def pixels_of(image: Any) -> Array:
+    """RGB, or counts of depth. They are a copy, since a view would hold one of the SDK's few buffers."""
+    video = image.as_video_frame()
+    pixels, name = np.array(video.get_data()), video.profile.format().name
+    if name not in TO_RGB:
+        return pixels
+    return cv2.cvtColor(pixels.view(np.uint8).reshape(video.height, video.width, -1), TO_RGB[name])
 
 
 class RealSenseSource(Source):
@@ -152,28 +137,42 @@ class RealSenseRecording(RealSenseSource):
 
     def _shots(self) -> Iterator[Shot]:
         """The streams are played apart and paired here, since the SDK's pairing loses the first frames now and then."""
-        with closing(self._images("color")) as colours, closing(self._images("depth")) as depths:
-            depth, following = next(depths, None), next(depths, None)
-            for colour in colours if depth else ():
-                assert depth
-                while following and abs(following.timestamp - colour.timestamp) <= abs(
-                    depth.timestamp - colour.timestamp
-                ):
-                    depth, following = following, next(depths, None)
-                if shot := shot_of(colour, depth, self._optics.rate):
-                    yield shot
+        shifts: dict[bool, float] = {}
+        with closing(self._images("color", shifts)) as colours, closing(self._images("depth", shifts)) as depths:
+            images = heapq.merge(depths, colours, key=lambda image: image.time)
+            for colour, depth in paired(images, MAX_PAIR_GAP / self._optics.rate):
+                if depth:
+                    yield Shot(colour.image, depth.image, colour.time, depth.time)
                 else:
-                    self.skipped.append(f"{self.path}: no depth image is at {colour.timestamp / 1000:.3f} s")
+                    self.skipped.append(f"{self.path}: no depth image is at {colour.time:.3f} s")
 
-    def _images(self, stream: str) -> Generator[Any, None, None]:
+    def _images(self, stream: str, shifts: dict[bool, float]) -> Generator[Stamped[Array], None, None]:
+        """`shifts` onto the host's clock are shared by the streams, which keeps the gaps between them exact."""
         pipeline, config, profile = self._open(stream)
         playback, latest = profile.get_device().as_playback(), -np.inf
         playback.set_real_time(False)  # after the start it would be too late for the first frames
         pipeline.start(config)
         try:
-            for image in (images[0] for images in image_sets(pipeline, playback)):
-                if image.timestamp > latest:
-                    latest = image.timestamp
-                    yield image
+            for image in _played(pipeline, playback):
+                time = image.timestamp / 1000 + shifts.setdefault(is_on_own_clock(image), _shift_to_host(image))
+                if time > latest:
+                    latest = time
+                    yield Stamped(time, stream == "color", pixels_of(image))
         finally:
             pipeline.stop()
+
+
+def _played(pipeline: Any, playback: Any) -> Iterator[Any]:
+    while True:
+        arrived, images = pipeline.try_wait_for_frames(WAIT_MS)
+        if arrived:
+            yield images[0]
+        elif playback.current_status() == sdk().playback_status.stopped:
+            return
+
+
+def _shift_to_host(image: Any) -> float:
+    arrival = sdk().frame_metadata_value.time_of_arrival
+    if not (is_on_own_clock(image) and image.supports_frame_metadata(arrival)):
+        return 0.0
+    return float(image.get_frame_metadata(arrival) - image.timestamp) / 1000

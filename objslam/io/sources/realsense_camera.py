@@ -2,19 +2,28 @@
 
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from objslam.core.frame import Frame
 from objslam.errors import InputError
-from objslam.io.sources.realsense import RealSenseSource, Shot, image_sets, optics_of, sdk, shot_of, usb_context
+from objslam.io.sources.realsense import MAX_PAIR_GAP, RealSenseSource, Shot, optics_of, pixels_of, sdk, usb_context
+from objslam.io.sources.realsense_clock import HostClock
 
 WANTED_PIXELS, WANTED_RATE, SLOW_USB_RATE = 848 * 480, 30, 15
 RETRY_SECONDS, RETRY_EVERY = 15.0, 0.5
-MAX_CLOCK_GAP = 5.0  # between a stamp and the host's clock, if it is on that clock
+STALL_SECONDS, POLL_EVERY = 5.0, 0.002
+NONE_CONNECTED = (
+    "no RealSense is connected that this SDK knows (an L515 needs 2.54 or older, whose .bag files play here)"
+)
+BUSY = ("resource busy", "failed to set power state")  # as the SDK's V4L2 and libusb back ends say it
 log = logging.getLogger("objslam")
+
+
+class BusyError(InputError):
+    """Waiting does not free the camera."""
 
 
 class Mode(NamedTuple):
@@ -56,15 +65,28 @@ def describe(device: Any) -> str:
     return f"{name} on USB {usb or '(unknown)'}, {choose_mode(device)}"
 
 
+def connected() -> list[Any]:
+    return list(usb_context().query_devices())
+
+
 def find_device(context: Any, serial: str | None) -> Any:
     devices = {info(device, "serial_number"): device for device in context.query_devices()}
     if not devices:
-        raise InputError("no RealSense is connected; plug one in, use --playback FILE, or try `objslam demo`")
+        raise InputError(f"{NONE_CONNECTED}; plug one in, use --playback FILE, or try `objslam demo`")
     if serial not in devices and (serial or len(devices) > 1):
         raise InputError(
             f"choose a camera with --serial: {', '.join(devices)} {'are' if len(devices) > 1 else 'is'} connected"
         )
     return devices[serial or next(iter(devices))]
+
+
+def explained(error: RuntimeError) -> InputError:
+    cause = " ".join(str(error).split())
+    if any(words in cause.lower() for words in BUSY):
+        return BusyError(
+            f"another program holds the camera ({cause}); close it, such as realsense-viewer or a ROS driver"
+        )
+    return InputError(f"the camera fails ({cause}); check its cable, and that librealsense's udev rules are installed")
 
 
 class RealSenseCamera(RealSenseSource):
@@ -75,7 +97,8 @@ class RealSenseCamera(RealSenseSource):
 
     def __init__(self, serial: str | None = None) -> None:
         self._serial = serial
-        self.T_colour_depth = optics_of("the camera", self.open()[2]).T_colour_depth
+        optics = optics_of("the camera", self.open()[2])
+        self.T_colour_depth, self._size = optics.T_colour_depth, optics.colour.camera[4:]
         super().__init__(Path(f"RealSense {self._serial}"))
 
     def open(self) -> tuple[Any, Any, Any]:
@@ -92,7 +115,12 @@ class RealSenseCamera(RealSenseSource):
             config.enable_stream(rs.stream.depth, mode.width, mode.height, rs.format.z16, mode.rate)
             return pipeline, config, config.resolve(rs.pipeline_wrapper(pipeline))
         except RuntimeError as error:
-            raise InputError(f"the camera cannot be opened ({error}); close other programs that use it") from error
+            raise explained(error) from error
+
+    def check_stream(self) -> None:
+        """An InputError unless a frame comes."""
+        with closing(self._until_it_fails()) as frames:
+            next(frames)
 
     def frames(self) -> Iterator[Frame]:
         last_seen, latest = time.monotonic(), 0.0
@@ -102,39 +130,48 @@ class RealSenseCamera(RealSenseSource):
                     if frame.time > latest:
                         last_seen, latest = time.monotonic(), frame.time
                         yield frame
-                problem = "it stopped sending frames"
-            except (RuntimeError, InputError) as error:
-                problem = str(error).partition(";")[0]
-            if time.monotonic() - last_seen > self.retry_seconds:
-                raise InputError(f"{self.path}: lost, and not back in time ({problem}); check its cable")
-            log.warning("The camera is lost (%s). Trying again.", problem)
+            except InputError as error:
+                if isinstance(error, BusyError) and not latest:
+                    raise
+                problem, _, cure = str(error).rpartition("; ")
+                if time.monotonic() - last_seen > self.retry_seconds:
+                    cure = "check its cable" if problem == NONE_CONNECTED else cure
+                    raise InputError(f"{self.path}: lost, and not back in time ({problem}); {cure}") from error
+                log.warning("The camera is lost (%s). Trying again.", problem)
             time.sleep(RETRY_EVERY)
 
-    def _until_it_fails(self) -> Iterator[Frame]:
+    def _until_it_fails(self) -> Generator[Frame, None, None]:
+        """It ends only with an InputError."""
         pipeline, config, _ = self.open()
-        optics = optics_of(self.path, pipeline.start(config))  # a restart may change them
         try:
-            yield from self.framed(optics, _on_host_clock(_shots(pipeline, optics.rate)))
+            optics = optics_of(self.path, pipeline.start(config))  # a D455 corrects them as it warms
+            if (size := optics.colour.camera[4:]) != self._size:
+                raise InputError(f"it came back at {size[0]}x{size[1]}, another mode; plug it into the port it had")
+            yield from self.framed(optics, _shots(pipeline, optics.rate))
+        except RuntimeError as error:
+            raise explained(error) from error
         finally:
             with suppress(RuntimeError):
                 pipeline.stop()
 
 
 def _shots(pipeline: Any, rate: int) -> Iterator[Shot]:
-    """The SDK pads a set with stale images, which are passed over."""
-    colour_stamp = depth_stamp = None
-    for images in image_sets(pipeline):
+    """Until the camera stalls. The SDK pads a set with stale images, which are passed over."""
+    clock, stamps, unpaired = HostClock(), (None, None), 0
+    deadline = time.monotonic() + STALL_SECONDS
+    while time.monotonic() < deadline:
+        # The SDK's own waits try to reconnect an unplugged camera, which blocks them far past their time limit.
+        if not (images := pipeline.poll_for_frames()):
+            time.sleep(POLL_EVERY)
+            continue
         colour, depth = images.get_color_frame(), images.get_depth_frame()
-        fresh = colour and depth and colour.timestamp != colour_stamp and depth.timestamp != depth_stamp
-        if fresh and (shot := shot_of(colour, depth, rate)):
-            colour_stamp, depth_stamp = colour.timestamp, depth.timestamp
-            yield shot
-
-
-def _on_host_clock(raw: Iterator[Shot]) -> Iterator[Shot]:
-    """Without global time the stamps count from when the camera was switched on."""
-    shift = 0.0
-    for shot in raw:
-        if abs(time.time() - shot.colour_time - shift) > MAX_CLOCK_GAP:
-            shift = time.time() - shot.colour_time
-        yield shot._replace(colour_time=shot.colour_time + shift, depth_time=shot.depth_time + shift)
+        if colour and depth and colour.timestamp != stamps[0] and depth.timestamp != stamps[1]:
+            colour_time, depth_time = clock.times((colour, depth), time.time())
+            unpaired += 1
+            if abs(colour_time - depth_time) < MAX_PAIR_GAP / rate:
+                stamps = colour.timestamp, depth.timestamp
+                yield Shot(pixels_of(colour), pixels_of(depth), colour_time, depth_time)
+                deadline, unpaired = time.monotonic() + STALL_SECONDS, 0
+    if unpaired > rate:
+        raise InputError("its colour and depth are not taken together; update its firmware, and replug it")
+    raise InputError("it stopped sending frames; check its cable")

@@ -104,7 +104,7 @@ def _find_header(lines: list[str], columns: Sequence[Column]) -> _Header:
 
 def _units_row(cells: list[str]) -> list[str] | None:
     units = [cell.lower().strip("()[] ") for cell in cells]
-    is_one = set(units) & _UNITS.keys() and not any(is_number(unit) and unit != "1" for unit in units)
+    is_one = set(units) & {*_UNITS, "-"} and not any(is_number(unit) and unit != "1" for unit in units)
     return units if is_one else None
 
 

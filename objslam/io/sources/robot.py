@@ -34,7 +34,7 @@ class Robot(NamedTuple):
             return self.raw_poses(source)
         hand_eye = self.hand_eye
         if not isinstance(hand_eye, HandEye):
-            hand_eye = read_hand_eye(Path(hand_eye), source.T_colour_depth)
+            hand_eye = read_hand_eye(Path(hand_eye), source.T_colour_depth, source.colour_camera_in)
         poses = self.tool_poses(source, hand_eye.tool_frame)
         matched = isinstance(poses, PoseLog) and poses.by_frame
         return Mounted(poses, hand_eye._replace(clock_offset=0.0) if matched else hand_eye)

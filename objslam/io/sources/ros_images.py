@@ -1,11 +1,14 @@
 """The pixels of ROS image messages."""
 
+import io
 from typing import Any
 
 import cv2
 import numpy as np
 
+from objslam.core.frame import MAX_SIDE
 from objslam.geometry.arrays import Array, kernel
+from objslam.io.sources.images import decoded
 
 TO_RGB = {
     "bgr8": cv2.COLOR_BGR2RGB,
@@ -25,6 +28,15 @@ def kind_of(message: Any) -> str | None:
     return "depth" if encoding in DEPTH_TYPES else "colour" if encoding in (*CHANNELS, "jpeg", "jpg", "png") else None
 
 
+def is_unusable(message: Any) -> bool:
+    """A recording of all topics has every transport of each image, also those that cannot carry it."""
+    if hasattr(message, "encoding"):
+        return False
+    if "compressedDepth" in message.format:
+        return kind_of(message) != "depth"
+    return kind_of(message) == "depth" and "png" not in message.format
+
+
 def _encoding(message: Any) -> str:
     return str(message.encoding if hasattr(message, "encoding") else message.format).partition(";")[0].strip().lower()
 
@@ -36,7 +48,7 @@ def _raw(message: Any, dtype: str, channels: int) -> Array:
 
 
 def _decoded(data: Array, flags: int) -> Array:
-    if not len(data) or (image := cv2.imdecode(data, flags)) is None:
+    if (image := decoded("an image in the bag", io.BytesIO(data.tobytes()), flags)) is None:
         raise ValueError("not a readable image")
     return np.asarray(image)
 
@@ -80,7 +92,7 @@ def depth_of(message: Any) -> Array:
     elif message.format.endswith("rvl"):
         words = np.frombuffer(message.data[DEPTH_HEADER:].tobytes(), "<u4")
         width, height = map(int, words[:2])
-        if width * height > 1 << 26:
+        if max(width, height) > MAX_SIDE:
             raise ValueError("not a readable image")
         counts = _run_length_decoded(words[2:], width * height).reshape(height, width)
     else:

@@ -63,6 +63,10 @@ class Source(ABC):
         """Those that were recorded with the frames."""
         return None
 
+    def colour_camera_in(self, frame: str) -> Array | None:
+        """`T_frame_colour`, if the source has a fixed transform from that ROS frame."""
+        return None
+
     def posed(self, frame: Frame) -> Frame:
         return frame if self.poses is None else replace(frame, T_world_camera=self.poses.at(frame.time))
 

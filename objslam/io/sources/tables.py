@@ -31,6 +31,10 @@ def split_cells(line: str) -> list[str]:
     return [cell for cell in re.split(r"""[\s,;|"'\[\]]+""", line) if cell]
 
 
+def words_of(line: str) -> list[str]:
+    return [word.strip(".") for word in re.findall(r"[\w.]+", line.lower())]
+
+
 def is_number(cell: str) -> bool:
     try:
         float(cell)
@@ -52,7 +56,7 @@ def read_table(path: Path, cure: str, max_bytes: int = MAX_BYTES) -> tuple[list[
         line = uncommented(whole).strip()
         cells = split_cells(line.replace(",", ".") if _DECIMAL_COMMAS.fullmatch(line) else line)
         if not rows and (not cells or _is_prose(cells)):
-            heading.append([word.strip(".") for word in re.findall(r"[\w.]+", whole.lower())])
+            heading.append(words_of(whole))
         elif bad := [cell for cell in cells if not is_number(cell) or not np.isfinite(float(cell))]:
             raise InputError(f"{path}: line {number}: {bad[0][:40]!r} is not a number; {cure}")
         elif cells and rows and len(cells) != len(rows[0]):

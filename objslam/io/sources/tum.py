@@ -3,17 +3,15 @@
 import re
 from pathlib import Path
 
-import numpy as np
-
 from objslam.core.frame import Timing
 from objslam.errors import InputError
 from objslam.geometry.camera import Camera
 from objslam.io.sources.names import child
+from objslam.io.sources.pairing import Stamped, paired
 from objslam.io.sources.recording import FrameFiles, Listing
 from objslam.io.sources.tables import read_lines
 
 DEPTH_UNIT = 1 / 5000
-MAX_PAIRING_GAP = 0.035  # one frame period, so that a dropped depth image does not cost a colour image
 READOUTS = 0.03, 0.026  # of the rolling shutters of these sensors: depth, then colour
 CAMERAS = {
     "1": Camera(517.3, 516.5, 318.6, 255.3, 640, 480),
@@ -22,7 +20,7 @@ CAMERAS = {
 }
 
 
-def _read_list(path: Path) -> list[tuple[float, Path]]:
+def _read_list(path: Path, is_colour: bool) -> list[Stamped[Path]]:
     cure, entries = "write a line 'time file' for each image", {}
     for number, line in read_lines(path, cure):
         if not (match := re.fullmatch(r"(\d+(?:\.\d*)?)[\s,;]+(.+)", line)):
@@ -33,17 +31,13 @@ def _read_list(path: Path) -> list[tuple[float, Path]]:
         entries[float(match[1])] = image
     if not entries:
         raise InputError(f"{path}: lists no images; {cure}")
-    return sorted(entries.items())
+    return [Stamped(time, is_colour, image) for time, image in entries.items()]
 
 
 def list_tum(path: Path) -> Listing:
-    colours, depths = _read_list(child(path, "rgb.txt")), _read_list(child(path, "depth.txt"))
-    name = re.search(r"(?:freiburg|\bfr)([123])", path.resolve().name)
-    depth_times, frames = np.array([time for time, _ in depths]), []
-    for time, colour in colours:
-        depth_time, depth = depths[int(np.abs(depth_times - time).argmin())]
-        timing = Timing(depth_time - time, *(READOUTS if name else (0.0, 0.0)))
-        frames.append(
-            FrameFiles(time, colour, depth if abs(depth_time - time) <= MAX_PAIRING_GAP else None, None, timing)
-        )
+    images = sorted(_read_list(child(path, "rgb.txt"), True) + _read_list(child(path, "depth.txt"), False))
+    name, frames = re.search(r"(?:freiburg|\bfr)([123])", path.resolve().name), []
+    for colour, depth in paired(images):
+        timing = Timing((depth or colour).time - colour.time, *(READOUTS if name else (0.0, 0.0)))
+        frames.append(FrameFiles(colour.time, colour.image, depth.image if depth else None, None, timing))
     return Listing(frames, DEPTH_UNIT, CAMERAS[name[1]].matrix if name else None, unit_is_known=True)

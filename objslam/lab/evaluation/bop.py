@@ -1,5 +1,6 @@
 """The BOP challenge's errors (VSD, MSSD, MSPD) and their average recall."""
 
+import re
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
@@ -20,7 +21,8 @@ from objslam.io.sources import bop
 
 SHARES = np.arange(1, 11) * 0.05  # of the diameter; also VSD's thresholds
 PIXELS = np.arange(1, 11) * 5.0  # in an image 640 wide
-VISIBLE_WITHIN, SPIN_STEPS = 0.015, 315
+VISIBLE_WITHIN, ITODD_VISIBLE_WITHIN = 0.015, 0.005  # how far behind the measured depth a surface counts as seen
+MIN_VISIBLE, SPIN_STEPS = 0.1, 315
 
 
 class Reference(NamedTuple):
@@ -53,12 +55,12 @@ def surface_errors(reference: Reference, estimate: Array, truth: Array, K: Array
     return tuple(np.min(errors, axis=0))
 
 
-def vsd(reference: Reference, estimate: Array, truth: Array, frame: Frame) -> Array:
+def vsd(reference: Reference, estimate: Array, truth: Array, frame: Frame, within: float = VISIBLE_WITHIN) -> Array:
     """For each tolerance in SHARES."""
     lengths = np.linalg.norm(frame.camera.points(np.ones_like(frame.depth)), axis=2)
     found, true = (rasterise(reference.mesh, T, frame.camera).depth * lengths for T in (estimate, truth))
     seen = frame.depth * lengths
-    found_visible, true_visible = ((x > 0) & ((x - seen <= VISIBLE_WITHIN) | (seen == 0)) for x in (found, true))
+    found_visible, true_visible = ((x > 0) & ((x - seen <= within) | (seen == 0)) for x in (found, true))
     found_visible |= true_visible & (found > 0)
     gaps = np.abs(found - true)[found_visible & true_visible] / reference.diameter
     return 1 - (gaps[:, None] < SHARES).sum(axis=0) / max((found_visible | true_visible).sum(), 1)
@@ -85,8 +87,10 @@ def average_recalls(dataset: Path, results: Path, split: str = "test") -> dict[s
             raise InputError(f"{path.with_name('models_info.json')}: has no diameter for object {obj_id}; add it")
         return Reference(read_mesh(path, bop.MM).mesh, info["diameter"] * bop.MM, symmetries_of(info))
 
-    matches, count = np.zeros(3), 0
-    for number, scene, image, wanted in bop.targets(dataset, split):
+    # The toolkit takes the data set's name from METHOD_DATASET-SPLIT.csv.
+    is_itodd = dataset.resolve().name.lower() == "itodd" or re.match(r"[^_]*_itodd-", results.name)
+    matches, count, within = np.zeros(3), 0, ITODD_VISIBLE_WITHIN if is_itodd else VISIBLE_WITHIN
+    for number, scene, image, wanted in bop.targets(dataset, split, MIN_VISIBLE):
         frame, truths, obj_ids = scene.read(image), scene.read_truth(image), scene.obj_ids(image)
         for obj_id in {obj_ids[index] for index in wanted}:
             own = [truths[index] for index in wanted if obj_ids[index] == obj_id]
@@ -94,7 +98,10 @@ def average_recalls(dataset: Path, results: Path, split: str = "test") -> dict[s
             if estimates := rows[number, image, obj_id][: len(own)]:
                 model, K = reference(obj_id), frame.camera.matrix
                 table = np.array(
-                    [[[*surface_errors(model, T, G, K), *vsd(model, T, G, frame)] for G in own] for T in estimates]
+                    [
+                        [[*surface_errors(model, T, G, K), *vsd(model, T, G, frame, within)] for G in own]
+                        for T in estimates
+                    ]
                 )
                 matches += [
                     np.mean([_matched(table[..., 2 + tau], most) for tau in range(len(SHARES)) for most in SHARES]),
