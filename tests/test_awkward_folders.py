@@ -112,6 +112,10 @@ def test_a_far_scene_is_mapped_by_settings_that_reach_it(posed, tmp_path):
         open_recording(tmp_path).with_detector(Config())
 
 
+def test_a_short_range_casts_no_doubt_on_the_unit(source):
+    assert open_recording(source).with_detector(Config(max_object_range=0.1)).detector == "masks"
+
+
 def write_exr(path, channels):
     OpenEXR.File({"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage}, channels).write(str(path))
 

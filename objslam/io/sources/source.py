@@ -73,9 +73,10 @@ class Source(ABC):
     def with_detector(self, config: Config) -> Config:
         """The settings with their detector decided: the source's masks if it has them, else the shipped network.
 
-        Settings under which it could give no object are refused.
+        A depth unit that was only assumed is refused if it puts everything out of range.
         """
-        if (assumed := self.assumed_unit) and assumed.nearest > config.max_object_range:
+        reach = max(config.max_object_range, Config().max_object_range)  # a shorter one casts no doubt on the unit
+        if (assumed := self.assumed_unit) and assumed.nearest > reach:
             raise InputError(
                 f"{assumed.name}: at {assumed.unit:g} m a count everything is {assumed.nearest:.3g} m away or more, and"
                 f" objects are sought within {config.max_object_range:g} m; {UNIT_CURE}, or raise max_object_range"
