@@ -5,16 +5,18 @@ import numpy as np
 import pytest
 import torch
 from helpers import MM, best_iou, categories, mapped, scored, views
+from scipy.ndimage import binary_dilation, binary_fill_holes, binary_opening
 from typer.testing import CliRunner
 
-from objslam import Config, InputError, Masks
+from objslam import Camera, Config, Frame, InputError, Masks
 from objslam.__main__ import app
-from objslam.geometry.planes import heights
 from objslam.io.sources.images import read_masks
+from objslam.perception.detection.coco import torchvision_network
 from objslam.perception.detection.detectors import make_detector
-from objslam.perception.detection.maskrcnn import quarter_turns, upright
+from objslam.perception.detection.maskrcnn import quarter_turns
 from objslam.perception.detection.snapping import pasted, snap
 from objslam.perception.detection.support import support_of
+from objslam.perception.device import best_device, fastest_type
 
 FOUR = ("mug", "bowl", "bottle", "can")
 
@@ -23,14 +25,55 @@ def detected(frame, **settings):
     return make_detector(Config(**settings))(frame)
 
 
+def turned(frame):
+    """A quarter turn anticlockwise."""
+    fx, fy, cx, cy, width, height = frame.camera
+    colour, depth, labels = (np.rot90(image).copy() for image in (frame.colour, frame.depth, frame.masks.labels))
+    camera = Camera(fy, fx, cy, width - 1 - cx, height, width)
+    return Frame(frame.time, colour, depth, camera, Masks(labels, frame.masks.categories))
+
+
 @pytest.mark.parametrize("turns", range(4))
 def test_the_shipped_network_finds_objects_at_any_roll(turns):
-    frame = upright(views(*FOUR, count=6, pose_noise=2 * MM)[1][1], None, turns)[0]
+    frame = views(*FOUR, count=6, pose_noise=2 * MM)[1][1]
+    for _ in range(turns):
+        frame = turned(frame)
     masks = detected(frame, detector="maskrcnn")
     assert min(best_iou(frame.masks.labels == label, masks.labels) for label in frame.masks.categories) > 0.8
-    assert len(np.unique(masks.labels)) == 5
-    turned, support = upright(frame, support := support_of(frame), quarter_turns(support))
-    assert support[1] < -0.5 and np.median(np.abs(heights(support, turned.camera.points(turned.depth)))) < 3 * MM
+    assert set(masks.scores) == set(np.unique(masks.labels)) - {0} and len(masks.scores) == 4
+    assert min(masks.scores.values()) > 0.8
+    assert turns + quarter_turns(support_of(frame)) in (0, 4)
+
+
+def test_a_detectors_distant_masks_are_dropped_and_the_users_own_are_kept(posed):
+    frame = posed[1][0]
+    assert not detected(frame, detector="maskrcnn", max_object_range=0.2).labels.any()
+    for depth in (frame.depth, frame.depth * (frame.masks.labels == 0), 0 * frame.depth):
+        masks = detected(replace(frame, depth=depth), max_object_range=0.2)
+        assert masks.categories == frame.masks.categories and not masks.scores
+        assert (masks.labels == frame.masks.labels).mean() > 0.999
+
+
+def test_a_larger_plane_than_the_table_damages_no_mask(posed):
+    frame = posed[1][0]
+    beside = ~binary_dilation(frame.masks.labels > 0, iterations=5)
+    through_the_objects = np.median(frame.depth[frame.masks.labels > 0])
+    masks = detected(replace(frame, depth=np.where(beside, through_the_objects, frame.depth)))
+    assert (masks.labels == frame.masks.labels)[frame.masks.labels > 0].all()
+
+
+def test_a_gpu_that_torch_cannot_run_on_is_passed_over(monkeypatch, caplog):
+    def no_kernel(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    assert best_device.__wrapped__().type == "cpu" and "no kernel image" in caplog.text
+
+
+def test_bfloat16_is_not_used_on_a_gpu_that_only_emulates_it(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation=True: including_emulation)
+    assert fastest_type(torch.device("cuda")) == torch.float32
 
 
 def test_an_object_without_depth_is_found():
@@ -51,14 +94,12 @@ def test_a_coarse_mask_snaps_to_the_depth_edge():
     truth[200:260, 300:360] = True
     depth[truth] = 0.7
     soft = np.pad(np.ones((10, 10), np.float32), 2, "linear_ramp")
-    instance = pasted(soft, np.array([294.0, 194, 368, 268]), depth.shape, None)
+    instance = pasted(soft, np.array([294.0, 194, 368, 268]), depth.shape, None, 1.0)
     plain = snap([instance], np.zeros_like(depth)).labels
     assert best_iou(truth, snap([instance], depth).labels) > max(0.95, best_iou(truth, plain) + 0.02)
 
 
 def test_a_filled_handle_is_opened_and_a_bowls_floor_is_kept():
-    from scipy.ndimage import binary_fill_holes
-
     _, frames = views("mug", "bowl", count=8, distance=0.45)
     opened = 0
     for frame in frames:
@@ -71,9 +112,17 @@ def test_a_filled_handle_is_opened_and_a_bowls_floor_is_kept():
     assert opened > 200
 
 
-def test_a_handle_that_was_taken_for_a_bowl_goes_back_to_its_mug():
-    from scipy.ndimage import binary_fill_holes, binary_opening
+def test_a_handle_that_a_mask_missed_is_put_back():
+    handles = restored = 0
+    for frame in views("mug", count=8, distance=0.45)[1]:
+        body = binary_opening(mug := frame.masks.labels > 0, np.ones((25, 25)))
+        handle = mug & ~binary_dilation(body, iterations=12) & (frame.depth > 0)
+        handles += handle.sum()
+        restored += detected(replace(frame, masks=Masks(body))).labels[handle].sum()
+    assert restored > 0.5 * handles > 500
 
+
+def test_a_handle_that_was_taken_for_a_bowl_goes_back_to_its_mug():
     def parts(frame):
         mug = frame.masks.labels > 0
         return binary_opening(mug, np.ones((25, 25))), mug, binary_fill_holes(mug)
@@ -82,8 +131,9 @@ def test_a_handle_that_was_taken_for_a_bowl_goes_back_to_its_mug():
     body, mug, filled = parts(frame)
     v, u = np.argwhere(filled & ~mug).mean(axis=0)
     loop = filled & ~body & (np.hypot(*(np.indices(mug.shape) - np.array([v, u])[:, None, None])) < 60)
-    masks = detected(replace(frame, masks=Masks(body + 2 * loop, {1: "mug", 2: "bowl"})))
+    masks = detected(replace(frame, masks=Masks(body + 2 * loop, {1: "mug", 2: "bowl"}, {1: 0.9, 2: 0.8})))
     assert not (masks.labels == 2).any() and (masks.labels[loop & mug & (frame.depth > 0)] == 1).mean() > 0.5
+    assert (detected(replace(frame, masks=Masks(body + 2 * loop))).labels == 2).any()  # the user's word stands
 
 
 def test_the_command_writes_masks_and_overlays(posed, source, tmp_path):
@@ -133,6 +183,21 @@ def test_torchvisions_network_is_read_from_a_file_and_cups_are_mugs(posed, tmp_p
     # With its one class ignored, what is left is the depth segments that fill in.
     masks = detected(frame, **settings, detector_classes={"Cup": "ignore"})
     assert not masks.categories and best_iou(posed[1][0].masks.labels[::2, ::2] == 1, masks.labels) > 0.6
+
+
+def test_a_file_like_the_coco_weights_gives_the_network_that_torchvision_makes_of_them(monkeypatch):
+    from torchvision.models.detection import MaskRCNN_ResNet50_FPN_Weights, maskrcnn_resnet50_fpn
+
+    state = maskrcnn_resnet50_fpn(weights_backbone=None).state_dict()
+    state = {name: x for name, x in state.items() if "num_batches" not in name}
+    state["backbone.body.bn1.running_var"][:8] = 1e-7  # as COCO's dead channels have
+    coco = MaskRCNN_ResNet50_FPN_Weights.COCO_V1
+    monkeypatch.setattr(type(coco), "get_state_dict", lambda *_, **__: state)
+    image = torch.rand(1, 3, 64, 64)
+    ours, theirs = (
+        x.eval().backbone(image)["0"] for x in (torchvision_network(state), maskrcnn_resnet50_fpn(weights=coco))
+    )
+    assert torch.allclose(ours, theirs, rtol=1e-4)
 
 
 @pytest.mark.parametrize("own_config", [False, True])

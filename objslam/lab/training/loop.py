@@ -11,12 +11,14 @@ from rich.progress import track
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from objslam.perception.device import best_device
+
 CHECKPOINTS = 40
 
 
 def processes() -> PartialState:
     """This process among those that torchrun started, if it did."""
-    return PartialState(cpu=not torch.cuda.is_available())
+    return PartialState(cpu=best_device().type == "cpu")
 
 
 def cached_examples(folder: Path, count: int, make: Callable[[int], dict[str, Tensor]]) -> list[dict[str, Tensor]]:
@@ -41,7 +43,7 @@ def train(
 ) -> None:
     """Minimise `model(*batch_at(seed))`. An interrupted run's checkpoint is continued, if steps and sizes agree."""
     accelerator = Accelerator(
-        cpu=not torch.cuda.is_available(), kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)]
+        cpu=best_device().type == "cpu", kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)]
     )
     optimiser = torch.optim.AdamW(model.parameters(), learning_rate, weight_decay=1e-4, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, learning_rate, total_steps=steps, pct_start=0.05)

@@ -2,6 +2,8 @@
 
 import pickle
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -12,16 +14,33 @@ from objslam.config import Config
 from objslam.core.frame import Frame, Masks
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
-from objslam.perception.detection.maskrcnn import quarter_turns, upright
+from objslam.perception.detection.depth_segmenter import segment
+from objslam.perception.detection.maskrcnn import quarter_turns
 from objslam.perception.detection.network import CATEGORIES
 from objslam.perception.detection.snapping import Instance, snap
+from objslam.perception.detection.support import support_of
+from objslam.perception.device import best_device
 
-Model = Callable[[Array], list[tuple[Array, str]]]  # from RGB to masks and their class names, surest first
-SCENERY = {"person", "dining table", "chair", "couch", "bed", "bench", "tv", "refrigerator", "oven", "sink", "toilet"}
-IGNORE = "ignore"
+Model = Callable[[Array], list[tuple[Array, str, float]]]  # from RGB to masks, class names and scores, surest first
+SCENERY = {"dining table", "chair", "couch", "bed", "bench", "tv", "refrigerator", "oven", "sink", "toilet"}
+IGNORE, PASSING = "ignore", ("person", "robot")
 MIN_UNNAMED = 0.5  # the share of a depth segment that no named mask may cover
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 _UNREADABLE = (OSError, RuntimeError, KeyError, ValueError, TypeError, EOFError, pickle.UnpicklingError)
+
+
+def torchvision_network(state: dict[str, torch.Tensor], **options: float) -> torch.nn.Module:
+    """The COCO weights, and whatever was tuned from them, have frozen batch norms with no epsilon."""
+    from torchvision.models.detection import MaskRCNN
+    from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
+    from torchvision.ops import FrozenBatchNorm2d
+
+    frozen = "backbone.body.bn1.num_batches_tracked" not in state
+    divisible = all(x.min() > 0 for name, x in state.items() if name.endswith("running_var"))
+    norm = partial(FrozenBatchNorm2d, eps=0.0 if frozen and divisible else 1e-5)
+    backbone = resnet_fpn_backbone(backbone_name="resnet50", weights=None, norm_layer=norm)
+    network: torch.nn.Module = MaskRCNN(backbone, len(state["roi_heads.box_predictor.cls_score.bias"]), **options)
+    network.load_state_dict(state)
+    return network
 
 
 def torchvision_model(config: Config) -> Model:
@@ -34,21 +53,19 @@ def torchvision_model(config: Config) -> Model:
             network = maskrcnn_resnet50_fpn(weights=coco, **options)
         else:
             state = torch.load(path, map_location="cpu", weights_only=True)
-            state = state.get("model", state)
-            classes = len(state["roi_heads.box_predictor.cls_score.bias"])
-            network = maskrcnn_resnet50_fpn(weights_backbone=None, num_classes=classes, **options)
-            network.load_state_dict(state)
+            network = torchvision_network(state.get("model", state), **options)
     except (*_UNREADABLE, AttributeError) as error:
         problem = f"{path}: not a checkpoint of maskrcnn_resnet50_fpn" if path else f"cannot fetch {coco.url} ({error})"
         raise InputError(f"{problem}; name such a file with --detector-weights") from error
-    network.eval().to(DEVICE)
+    network.eval().to(best_device())
     count = network.roi_heads.box_predictor.cls_score.out_features
     names = coco.meta["categories"] if count == len(coco.meta["categories"]) else [str(i) for i in range(count)]
 
     @torch.inference_mode()
-    def predict(colour: Array) -> list[tuple[Array, str]]:
-        (found,) = network([torch.from_numpy(colour).to(DEVICE).permute(2, 0, 1) / 255])
-        return list(zip(found["masks"][:, 0].cpu().numpy(), (names[i] for i in found["labels"]), strict=True))
+    def predict(colour: Array) -> list[tuple[Array, str, float]]:
+        (found,) = network([torch.from_numpy(colour).to(best_device()).permute(2, 0, 1) / 255])
+        masks, classes = found["masks"][:, 0].cpu().numpy(), [names[i] for i in found["labels"]]
+        return list(zip(masks, classes, found["scores"].tolist(), strict=True))
 
     return predict
 
@@ -76,7 +93,7 @@ def detectron2_model(config: Config) -> Model:
         # A config's own MODEL.WEIGHTS is usually the ImageNet backbone that its training started from.
         raise InputError(f"{name}: name its trained weights with --detector-weights")
     settings.MODEL.WEIGHTS = str(weights or model_zoo.get_checkpoint_url(name))
-    settings.MODEL.DEVICE, settings.MODEL.ROI_HEADS.SCORE_THRESH_TEST = DEVICE, config.detector_score
+    settings.MODEL.DEVICE, settings.MODEL.ROI_HEADS.SCORE_THRESH_TEST = best_device().type, config.detector_score
     try:
         predictor = DefaultPredictor(settings)
     except (*_UNREADABLE, AssertionError) as error:
@@ -87,9 +104,10 @@ def detectron2_model(config: Config) -> Model:
     names = MetadataCatalog.get(trained_on[0]).get("thing_classes", []) if trained_on else []
     names = names if len(names) == count else [str(i) for i in range(count)]
 
-    def predict(colour: Array) -> list[tuple[Array, str]]:
+    def predict(colour: Array) -> list[tuple[Array, str, float]]:
         found = predictor(np.ascontiguousarray(colour[..., ::-1]))["instances"].to("cpu")
-        return list(zip(found.pred_masks.float().numpy(), (names[i] for i in found.pred_classes), strict=True))
+        masks, classes = found.pred_masks.float().numpy(), [names[i] for i in found.pred_classes]
+        return list(zip(masks, classes, found.scores.tolist(), strict=True))
 
     return predict
 
@@ -97,22 +115,28 @@ def detectron2_model(config: Config) -> Model:
 class CocoDetector:
     """Names what the model knows, and lets depth segments fill in what it does not."""
 
-    def __init__(self, model: Model, from_depth: Callable[[Frame, Array | None], Masks], config: Config) -> None:
-        self._model, self._from_depth = model, from_depth
-        self._classes = dict.fromkeys(SCENERY, IGNORE) | {name: name for name in CATEGORIES} | config.detector_classes
+    def __init__(self, model: Model, config: Config) -> None:
+        self._model, self._reach = model, config.max_object_range
+        known = {name: name for name in (*CATEGORIES, *PASSING)}
+        self._classes = dict.fromkeys(SCENERY, IGNORE) | known | config.detector_classes
 
-    def __call__(self, frame: Frame, support: Array | None) -> Masks:
-        turns, instances = quarter_turns(support), []
-        for mask, name in self._model(upright(frame, support, turns)[0].colour):
-            name = name.lower()
+    def __call__(self, frame: Frame) -> Masks:
+        support, instances, passing = support_of(frame), [], np.zeros(frame.depth.shape, bool)
+        turns = quarter_turns(support)  # these models learnt from upright photographs
+        for mask, name, score in self._model(np.ascontiguousarray(np.rot90(frame.colour, turns))):
+            category = self._classes.get(name.lower())
             mask = cv2.GaussianBlur(np.ascontiguousarray(np.rot90(mask, -turns)), (0, 0), 2)
             left, top, width, height = cv2.boundingRect((mask > 0.03).view(np.uint8))
-            if width and self._classes.get(name) != IGNORE:
+            if category in PASSING:
+                passing |= mask > 0.5
+            elif width and category not in (IGNORE, "container"):
                 window = slice(top, top + height), slice(left, left + width)
-                instances.append(Instance(mask[window], window, self._classes.get(name)))
-        named, segments = snap(instances, frame.depth), self._from_depth(frame, support).labels
-        labels = named.labels.astype(np.uint16)
-        unnamed = np.bincount(segments[labels == 0], minlength=segments.max() + 1)
-        fills = (unnamed > MIN_UNNAMED * np.bincount(segments.ravel()))[segments] & (segments > 0) & (labels == 0)
-        labels[fills] = segments[fills] + labels.max()
-        return Masks(labels, named.categories)
+                instances.append(Instance(mask[window], window, category, score))
+        named, segments = snap(instances, frame.depth), segment(frame, support, self._reach)
+        labels, pieces, last = named.labels.astype(np.uint16), segments.labels, int(named.labels.max())
+        free = (labels == 0) & ~passing
+        unnamed = np.bincount(pieces[free], minlength=pieces.max() + 1)
+        fills = (unnamed > MIN_UNNAMED * np.bincount(pieces.ravel()))[pieces] & (pieces > 0) & free
+        labels[fills] = pieces[fills] + last
+        scores = named.scores | {label + last: score for label, score in segments.scores.items()}
+        return replace(named, labels=labels, scores=scores, passing=passing & (labels == 0))

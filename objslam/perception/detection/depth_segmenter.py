@@ -5,7 +5,6 @@ import numpy as np
 
 from objslam.core.frame import Frame, Masks
 from objslam.geometry.arrays import Array
-from objslam.geometry.depth import NOISE_FLOOR
 from objslam.geometry.planes import frame_on
 from objslam.geometry.transforms import apply, invert
 
@@ -13,6 +12,7 @@ CELL = 0.004
 MIN_HEIGHT, MAX_HEIGHT, MAX_WIDTH = 0.015, 0.45, 0.45
 MAX_HOVER = 0.08  # a neighbour may hide this much of an object's foot
 MIN_AREA = 0.0004
+SCORE = 0.66  # a segment has no confidence of its own; this is the share that are right on the OSD frames
 
 
 def _footprint(cells: Array, size: tuple[int, int]) -> Array:
@@ -38,12 +38,14 @@ def _cluster(cells: Array, areas: Array, size: tuple[int, int]) -> Array:
     return np.where(plan > 0, plan, cv2.dilate(plan.astype(np.float32), None).astype(plan.dtype))
 
 
-def segment(frame: Frame, support: Array, noise: float, max_range: float) -> Masks:
+def segment(frame: Frame, support: Array | None, max_range: float) -> Masks:
     """`support` is the plane in the camera's frame. Objects that touch come out as one."""
+    if support is None:
+        return Masks(np.zeros(frame.depth.shape, np.uint8))
     step = max(1, round(frame.camera.fx / 300))
     camera, depth = frame.camera.subsampled(step), np.ascontiguousarray(frame.depth[::step, ::step])
     points = apply(invert(frame_on(support, np.zeros(3))).astype(np.float32), camera.points(depth))
-    height, sigma = points[..., 2], NOISE_FLOOR + noise * depth**2
+    height, sigma = points[..., 2], frame.sensor.sigma(depth)
     steady = cv2.dilate(depth, None) - cv2.erode(np.where(depth > 0, depth, np.float32(99)), None) < 0.02 + 4 * sigma
     usable = (depth > 0) & (depth < max_range)
     table = usable & (np.abs(height) < 0.002 + sigma)
@@ -64,4 +66,5 @@ def segment(frame: Frame, support: Array, noise: float, max_range: float) -> Mas
                 names[label] = names.max() + 1
         labels[raised] = names[owner]
     full = np.repeat(np.repeat(labels, step, axis=0), step, axis=1)
-    return Masks(np.ascontiguousarray(full[: frame.camera.height, : frame.camera.width]))
+    scores = dict.fromkeys(range(1, int(labels.max()) + 1), SCORE)
+    return Masks(np.ascontiguousarray(full[: frame.camera.height, : frame.camera.width]), scores=scores)

@@ -16,6 +16,8 @@ from objslam.geometry.camera import Camera
 from objslam.perception.detection.features import PIXELS, features
 from objslam.perception.detection.network import CATEGORIES, SlimMaskRCNN
 from objslam.perception.detection.snapping import pasted, snap
+from objslam.perception.detection.support import support_of
+from objslam.perception.device import best_device
 
 SHIPPED = Path(__file__).parents[2] / "weights" / "detector.safetensors"
 SURE_CATEGORY = 0.5
@@ -68,20 +70,18 @@ def shrunk(frame: Frame) -> Frame:
 
 class ShippedDetector:
     def __init__(self, config: Config) -> None:
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._device = best_device()
         self._network = load_network(config.detector_weights).eval().to(self._device)
         self._min_score = config.detector_score
 
-    def __call__(self, frame: Frame, support: Array | None) -> Masks:
-        turns = quarter_turns(support)
+    def __call__(self, frame: Frame) -> Masks:
+        turns = quarter_turns(support := support_of(frame))
         frame, support = upright(Frame(frame.time, frame.colour, frame.depth, frame.camera), support, turns)
         small = shrunk(frame)
         image = torch.from_numpy(features(small.colour, small.depth, small.camera, support)).permute(2, 0, 1)
         boxes, classes, masks = (x.cpu().numpy() for x in self._network.detect(image.to(self._device), self._min_score))
         boxes = boxes * np.tile(np.divide(frame.depth.shape, small.depth.shape)[::-1], 2)
         names = [CATEGORIES[p.argmax()] if p.max() > SURE_CATEGORY * p.sum() else None for p in classes[:, 1:]]
-        found = snap(
-            [pasted(*each[:2], frame.depth.shape, each[2]) for each in zip(masks, boxes, names, strict=True)],
-            frame.depth,
-        )
-        return Masks(np.ascontiguousarray(np.rot90(found.labels, -turns)), found.categories)
+        rows = zip(masks, boxes, names, (1 - classes[:, 0]).tolist(), strict=True)
+        found = snap([pasted(mask, box, frame.depth.shape, *rest) for mask, box, *rest in rows], frame.depth)
+        return Masks(np.ascontiguousarray(np.rot90(found.labels, -turns)), found.categories, found.scores)

@@ -14,6 +14,7 @@ from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign, clip_boxe
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
 from objslam.perception.detection.features import CHANNELS
+from objslam.perception.device import fastest_type
 
 CATEGORIES = ("mug", "bowl", "bottle", "can", "other")  # class 0 is the background
 WIDTH, HIDDEN = 64, 256
@@ -23,9 +24,7 @@ _LEVELS = ["4", "8", "16"]
 
 
 def half_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 triples the speed of convolutions where the processor has it, and ruins it elsewhere."""
-    native = torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+    return torch.autocast(device.type, torch.bfloat16, enabled=fastest_type(device) == torch.bfloat16)
 
 
 class _Backbone(nn.Module):

@@ -17,6 +17,7 @@ class Instance(NamedTuple):
     probability: Array  # float32, over the window
     window: tuple[slice, slice]
     category: str | None
+    score: float
 
 
 @kernel
@@ -36,23 +37,22 @@ def _guided(probability: Array, depth: Array, step: int) -> Array:
     return result
 
 
-def pasted(mask: Array, box: Array, size: tuple[int, ...], category: str | None) -> Instance:
+def pasted(mask: Array, box: Array, size: tuple[int, ...], category: str | None, score: float) -> Instance:
     """A small mask stretched over its box (left, top, right, bottom), with a margin for the outline to move into."""
     left, top = np.maximum(np.floor(box[:2]) - 6, 0).astype(int)
     right, bottom = np.minimum(np.ceil(box[2:]) + 6, size[1::-1]).astype(int)
     scale = (box[2:] - box[:2]) / mask.shape[::-1]
     warp = np.column_stack([np.diag(scale), box[:2] - (left, top) + scale / 2 - 0.5])
     probability = cv2.warpAffine(mask, warp, (max(right - left, 1), max(bottom - top, 1)), borderValue=0.04)
-    return Instance(
-        probability, (slice(top, top + len(probability)), slice(left, left + probability.shape[1])), category
-    )
+    window = slice(top, top + len(probability)), slice(left, left + probability.shape[1])
+    return Instance(probability, window, category, score)
 
 
 def snap(instances: list[Instance], depth: Array) -> Masks:
     """The instances come surest first. One that mostly repeats surer ones is dropped."""
     labels, best = np.zeros(depth.shape, np.uint8), np.full(depth.shape, 0.5, np.float32)
-    categories: dict[int, str] = {}
-    for label, (probability, window, category) in enumerate(instances[:255], 1):
+    categories, scores = dict[int, str](), dict[int, float]()
+    for label, (probability, window, category, score) in enumerate(instances[:255], 1):
         near = np.ascontiguousarray(depth[window])
         probability = _guided(np.ascontiguousarray(probability), near, max(1, round(depth.shape[1] / 400)))
         claimed = probability > 0.5
@@ -61,4 +61,5 @@ def snap(instances: list[Instance], depth: Array) -> Masks:
         won = probability > best[window]
         labels[window][won], best[window][won] = label, probability[won]
         categories |= {label: category} if category else {}
-    return Masks(labels, categories)
+        scores[label] = score
+    return Masks(labels, categories, scores)

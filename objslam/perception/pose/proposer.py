@@ -13,6 +13,7 @@ from objslam.core.frame import Frame
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.transforms import invert
+from objslam.perception.device import best_device
 from objslam.perception.pose.dino import Dino
 from objslam.perception.pose.model import Model
 from objslam.perception.pose.network import Inputs, Memory, PoseNetwork, appearance
@@ -38,7 +39,7 @@ class Proposer:
     """Raises OSError if DINOv2 cannot be loaded."""
 
     def __init__(self, weights: Path | None = None) -> None:
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._device = best_device()
         self._network, self._dino = load_network(weights).to(self._device), Dino(self._device)
         self._memories: WeakKeyDictionary[Model, Memory] = WeakKeyDictionary()
         self._last: tuple[Array, torch.Tensor] | None = None  # one crop is often tried against many models
