@@ -1,6 +1,7 @@
 """Masks for every frame of a recording."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,8 +9,11 @@ import numpy as np
 import typer
 
 from objslam.config import Config
+from objslam.core.frame import Masks
+from objslam.core.text import MAX_CALIBRATION_BYTES, read_text
 from objslam.errors import InputError
 from objslam.frontends.cli.mapping import progress_bar
+from objslam.geometry.arrays import Array
 from objslam.geometry.depth import cleaned
 from objslam.io.pictures import overlay
 from objslam.io.run_folder import make_writable
@@ -19,7 +23,21 @@ from objslam.io.sources.source import Source
 from objslam.perception.detection.detectors import make_detector
 
 
-def detect_recording(source: Source, out: Path, config: Config, overwrite: bool) -> None:
+def _naming(path: Path | None, model: Path | None) -> Callable[[Array, Masks], Masks]:
+    if path is None:
+        return lambda _, masks: masks
+    cure = "write a name on each line"
+    if not (names := list(filter(None, map(str.strip, read_text(path, cure, MAX_CALIBRATION_BYTES).splitlines())))):
+        raise InputError(f"{path}: is empty; {cure}")
+    from objslam.perception.names import Namer
+
+    namer = Namer(model)
+    return lambda colour, masks: namer.named(colour, masks, names)
+
+
+def detect_recording(
+    source: Source, out: Path, config: Config, overwrite: bool, names: Path | None = None, model: Path | None = None
+) -> None:
     listed = source.files if isinstance(source, Recording) else []
     images = {path.parent.resolve() for files in listed for path in (files.colour, files.depth) if path}
     if out.resolve() in images:
@@ -27,13 +45,13 @@ def detect_recording(source: Source, out: Path, config: Config, overwrite: bool)
     if out.is_dir() and any(out.iterdir()) and not overwrite:
         raise InputError(f"{out}: is not empty; name another folder, or replace its masks with --overwrite")
     detect, seconds, found = make_detector(source.with_detector(config)), [], 0
-    names = {files.time: files.colour.stem for files in listed}
+    named, stems = _naming(names, model), {files.time: files.colour.stem for files in listed}
     make_writable(out / "overlay")
     with progress_bar() as bar:
         for index, frame in enumerate(bar.track(source, source.count, description="Detecting")):
-            name = names.get(frame.time, f"{index:06d}")
+            name = stems.get(frame.time, f"{index:06d}")
             start, frame = time.perf_counter(), replace(frame, depth=cleaned(frame.depth, config.max_depth))
-            masks = detect(frame)
+            masks = named(frame.colour, detect(frame))
             seconds.append(time.perf_counter() - start)
             found += int(np.count_nonzero(np.unique(masks.labels)))
             saved = source.as_saved(masks.labels) if isinstance(source, Recording) else masks.labels

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from objslam.errors import InputError
+from objslam.frontends.cli import objects, touch
 from objslam.frontends.cli import options as o
-from objslam.frontends.cli import touch
 
 if TYPE_CHECKING:
     from objslam.config import Config
@@ -19,6 +19,7 @@ app = typer.Typer(help="Object-level SLAM for a robot's wrist camera.", no_args_
 calibrate = typer.Typer(help="Calibrate a robot.", no_args_is_help=True)
 app.add_typer(calibrate, name="calibrate")
 app.add_typer(touch.app, name="touch")
+app.add_typer(objects.app)
 
 LOCAL, PORT = "127.0.0.1", 8080
 
@@ -153,6 +154,8 @@ def detect(
     colour_topic: o.Topic = None,
     depth_topic: o.Topic = None,
     poses: o.Poses = None,
+    names: objects.Names = None,
+    model: objects.Model = None,
 ) -> None:
     """Find the objects in each frame, and write their masks."""
     from objslam.frontends.cli.detect import detect_recording
@@ -160,7 +163,7 @@ def detect(
 
     settings = o.settings(config, detector, detector_weights=detector_weights, detector_config=detector_config)
     frames = open_recording(source, poses, intrinsics, depth_unit, (colour_topic, depth_topic))
-    detect_recording(frames, out, settings, overwrite)
+    detect_recording(frames, out, settings, overwrite, names, model)
 
 
 @app.command()
