@@ -83,5 +83,5 @@ class ShippedDetector:
         boxes = boxes * np.tile(np.divide(frame.depth.shape, small.depth.shape)[::-1], 2)
         names = [CATEGORIES[p.argmax()] if p.max() > SURE_CATEGORY * p.sum() else None for p in classes[:, 1:]]
         rows = zip(masks, boxes, names, (1 - classes[:, 0]).tolist(), strict=True)
-        found = snap([pasted(mask, box, frame.depth.shape, *rest) for mask, box, *rest in rows], frame.depth)
+        found = snap([pasted(mask, box, frame.depth.shape, name, p) for mask, box, name, p in rows], frame.depth)
         return Masks(np.ascontiguousarray(np.rot90(found.labels, -turns)), found.categories, found.scores)
