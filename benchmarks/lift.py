@@ -145,9 +145,7 @@ def trials(spec: SceneSpec) -> list[tuple[str, str, str]]:
         planned = {name: plan_on_map(result.map, result.keyframes, Config(), 1)}
         if frames == 1 and result.map.support_plane is not None:
             seen = [_seen_only(body_of(item)) for item in result.map.objects]
-            free, obstacles, _ = surroundings(
-                result.keyframes, result.map, Config().depth_noise, Config().obstacle_range
-            )
+            free, obstacles, _ = surroundings(result.keyframes, result.map, Config().obstacle_range)
             planned["one view, seen surface"] = plan(seen, result.map.support_plane, GRIPPER, 1, obstacles, free)
         matches = match([item.world_mesh for item in result.map.objects], [each.mesh for each in solids])
         tops |= {key: {true: x[found].grasps for true, found in matches.items()} for key, x in planned.items()}

@@ -33,9 +33,9 @@ def _window_seconds(folder: Path) -> tuple[int, float]:
     tracker, mapper = Tracker(config), Mapper(config)
     for frame in open_folder(folder):
         if keyframe := tracker.track(frame)[1]:
-            tracker.adopt(mapper.add(keyframe))
+            tracker.adopt(mapper.add(keyframe).after(tracker.snapshot))
     graph = mapper.graph
-    window = range(len(graph.poses))[-config.window :]
+    window = list(graph.poses)[-config.window :]
     times = timeit.repeat(lambda: graph.optimise(window, graph.landmarks, WINDOW_SCHEDULE), number=1)
     return len(graph.landmarks), float(np.median(times))
 

@@ -5,10 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from objslam.config import Config, Gripper
+    from objslam.core.background import Background, Space
     from objslam.core.contact import Contact
     from objslam.core.frame import Frame, Masks
     from objslam.core.map_object import MapObject
+    from objslam.core.motion import Event
     from objslam.core.object_map import ObjectMap
+    from objslam.core.sensor import SensorModel
+    from objslam.core.support import Support
     from objslam.core.surface import Origin
     from objslam.errors import InputError
     from objslam.frontends.viewer import Address
@@ -28,9 +32,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Address",
+    "Background",
     "Camera",
     "Config",
     "Contact",
+    "Event",
     "Frame",
     "Grasp",
     "Gripper",
@@ -44,8 +50,11 @@ __all__ = [
     "PoseStream",
     "Robot",
     "Run",
+    "SensorModel",
     "Slam",
+    "Space",
     "Status",
+    "Support",
     "TactileSensor",
     "add_touches",
     "export_map",
@@ -58,6 +67,11 @@ __all__ = [
 # Imported on first use, so that `objslam --help` does not wait for numba.
 _HOMES = {
     "Address": "frontends.viewer",
+    "Background": "core.background",
+    "Event": "core.motion",
+    "SensorModel": "core.sensor",
+    "Space": "core.background",
+    "Support": "core.support",
     "Camera": "geometry.camera",
     "Config": "config",
     "Contact": "core.contact",

@@ -1,13 +1,18 @@
 """The settings of a run."""
 
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from objslam.core.text import read_json
 from objslam.errors import InputError
+
+if TYPE_CHECKING:
+    from objslam.core.frame import Frame
+    from objslam.core.sensor import SensorModel
 
 COCO_CLASSES = {"cup": "mug", "wine glass": "other"}
 MAX_WORKSPACE = 50.0
@@ -72,11 +77,11 @@ class Config(BaseModel):
     gripper_reach: float = Field(default=0.25, ge=0)
     workspace: tuple[float, float, float, float, float, float] | None = None
 
-    depth_noise: float = Field(default=0.005, gt=0)
+    depth_noise: float | None = Field(default=None, gt=0, lt=0.5)
     max_depth: float = Field(default=4.0, gt=0)
     max_object_range: float = Field(default=1.5, gt=0)
-    pose_sigma_position: float = Field(default=0.0012, gt=0)
-    pose_sigma_rotation: float = Field(default=0.003, gt=0)
+    pose_sigma_position: float | None = Field(default=None, gt=0)
+    pose_sigma_rotation: float | None = Field(default=None, gt=0)
 
     keyframe_motion: float = Field(default=0.15, gt=0)
     window: int = Field(default=3, ge=1)
@@ -120,6 +125,13 @@ class Config(BaseModel):
     def obstacle_range(self) -> float:
         """Whatever could stand in the way of the farthest object is within it."""
         return self.max_object_range + 0.3
+
+    def sensor_of(self, frame: "Frame") -> "SensorModel":
+        """With the noise that the frame's sensor states, or else these settings; failing both it is measured."""
+        sensor = frame.sensor
+        return replace(
+            sensor, noise=sensor.noise or self.depth_noise or sensor.measured_noise(frame.depth, frame.camera)
+        )
 
     def overridden(self, flags: dict[str, object]) -> "Config":
         try:

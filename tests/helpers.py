@@ -78,3 +78,8 @@ def best_iou(truth, labels):
     return max(
         ((truth & (labels == i)).sum() / (truth | (labels == i)).sum() for i in np.unique(labels) if i), default=0
     )
+
+
+def at(object_map, place):
+    """The object that is nearest to a point."""
+    return min(object_map.objects, key=lambda item: item.distance(np.array(place, float))[0])

@@ -9,7 +9,6 @@ import trimesh
 from helpers import MM, ROOT, objslam
 
 from objslam import InputError, Run, export_map
-from objslam.core.object_map import ObjectMap
 from objslam.geometry.transforms import apply, invert
 
 NAME = '../<a b="c">&\n'
@@ -20,7 +19,7 @@ def run(table):
     """With an awkward name on one object."""
     loaded = Run.load(table[0])
     objects = [replace(x, model=NAME) if x.category == "bowl" else x for x in loaded.map.objects]
-    return replace(loaded, map=ObjectMap(tuple(objects), loaded.map.support_plane))
+    return replace(loaded, map=replace(loaded.map, objects=tuple(objects)))
 
 
 def of(run, category):

@@ -46,7 +46,7 @@ def test_one_view_never_reaches_behind_or_takes_a_guessed_handle():
     result = mapped(frames)
     (mug,), eye = result.map.objects, simulator.poses[0, :3, 3]
     middle = mug.world_mesh.vertices.mean(axis=0)
-    free = surroundings(result.keyframes, result.map, 0.005, 2).free
+    free = surroundings(result.keyframes, result.map, 2).free
     assert are_free(free, middle + np.outer([0.2, -0.07], eye - middle), 0).tolist() == [True, False]
     ((_, grasps, _),) = plan_on_map(result.map, result.keyframes, Config(), 30)
     guessed = mug.world_mesh.vertices[mug.surface.sigma > 14 * MM]

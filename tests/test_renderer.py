@@ -1,4 +1,3 @@
-import gtsam
 import numpy as np
 import pytest
 from helpers import MM
@@ -10,8 +9,11 @@ from objslam.geometry.rasteriser import rasterise
 from objslam.geometry.transforms import adjoint, exp, invert, look_at, rigid
 from objslam.mapping import factors
 from objslam.mapping.landmark import Linearisation
+from objslam.mapping.planes import Patch
+from objslam.shapes.estimate import Estimate
 from objslam.shapes.prior import load_prior
 from objslam.shapes.renderer import FAR, render, render_scene
+from objslam.shapes.shape import CodedShape
 
 CAMERA = Camera(130.0, 130.0, 39.5, 39.5, 80, 80)
 RAYS = CAMERA.points(np.ones((80, 80)))[..., :2].reshape(-1, 2).copy()
@@ -76,25 +78,24 @@ def test_a_nearer_object_hides_a_farther_one_in_either_order():
         assert (index[alone] == front).all() and (index == 1 - front).sum() > 20
 
 
-@pytest.mark.parametrize("kind", ["render", "support"])
+@pytest.mark.parametrize("kind", ["view", "plane", "link"])
 def test_factor_jacobians_match_finite_differences(kind):
-    rng, values = np.random.default_rng(0), gtsam.Values()
-    poses, shape = [exp(rng.normal(0, 0.5, 6)) for _ in range(2)], rng.normal(size=19)
-    for key, pose in enumerate(poses):
-        values.insert(key, gtsam.Pose3(pose))
-    if kind == "render":
-        values.insert(2, shape)
-        quadratic = Quadratic.of_rows(rng.normal(size=(60, 26)))
-        factor = factors.render_factor(0, [1, 2], Linearisation(invert(poses[1]) @ poses[0], shape, quadratic, 1, 0))
-    else:
-        factor = factors.support_factor(0, 1, exp(rng.normal(0, 0.3, 6)), np.full(3, 10.0))
-    J, _ = factor.linearize(values).jacobian()
-    direction = rng.normal(size=J.shape[1])
+    rng, prior = np.random.default_rng(0), load_prior()
+    camera, other = (exp(rng.normal(0, 0.5, 6)) for _ in range(2))
+    start = Estimate(CodedShape(prior, "mug", prior.gaussian("mug")[0]), other)
+    then = Linearisation(
+        invert(other) @ camera, start.shape.variables, Quadratic.of_rows(rng.normal(size=(60, 26))), 1, 0
+    )
+    patch, direction = Patch(exp(rng.normal(0, 0.3, 6)), np.full(3, 10.0), None), rng.normal(size=31)
 
-    def at(amount):
-        step = gtsam.VectorValues()
-        for key, part in zip(values.keys(), np.split(amount * direction, [6, 12]), strict=False):
-            step.insert(key, part)
-        return factor.whitenedError(values.retract(step))
+    def rows(amount):
+        T, estimate = camera @ exp(amount * direction[:6]), start.stepped(amount * direction[6:])
+        T_other_camera = estimate.T_object_world @ T
+        if kind == "view":
+            return factors.object_rows([1, 2], factors.around(then, estimate, T), 0, T_other_camera)
+        if kind == "plane":
+            return factors.plane_rows(1, 0, T_other_camera, patch)
+        return factors.link_rows(1, 0, T_other_camera, then.T_object_camera, np.eye(6))
 
-    assert np.allclose(J @ direction, (at(1e-6) - at(-1e-6)) / 2e-6, atol=1e-4)
+    slope = sum(block @ np.split(direction, [6, 12])[key] for key, block in rows(0.0)[0].items())
+    assert np.allclose(slope, (rows(1e-6)[1] - rows(-1e-6)[1]) / 2e-6, atol=1e-4)

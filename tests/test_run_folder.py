@@ -63,7 +63,7 @@ def test_a_loaded_map_answers_like_the_one_that_was_saved(saved):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format_version": 1', '"format_version": 99', "newer"),
+        ('"format_version": 2', '"format_version": 99', "newer"),
         ("objects/1.ply", "../1.ply", "outside"),
         ("[", "", "whole"),
     ],

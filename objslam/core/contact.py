@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from objslam.core.measurement import Measurement
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
+from objslam.geometry.meshing import unit
 
 DEFAULT_SIGMA = 0.0005
+POINTS_KEPT = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,14 @@ class Contact:
             self.normals.shape != self.points.shape or not np.isfinite(self.normals).all()
         ):
             raise InputError("a contact's normals do not match its points; give a finite one for each, or none")
+
+    @property
+    def measurement(self) -> Measurement:
+        kept = np.linspace(0, len(self.points) - 1, count := min(POINTS_KEPT, len(self.points))).astype(int)
+        normals = np.zeros((count, 3)) if self.normals is None else unit(self.normals[kept].astype(float))
+        return Measurement(
+            self.points[kept].astype(float), normals, np.full(count, self.sigma), np.full(count, 1 / count)
+        )
 
     def moved(self, T_new_world: Array) -> "Contact":
         R, t = T_new_world[:3, :3], T_new_world[:3, 3]

@@ -9,7 +9,10 @@ from objslam.core.sensor import SensorModel
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
+from objslam.geometry.visibility import Sight
 
+MIN_LINK_INFORMATION = 1e4  # the trace under which a link is only a copy of the given poses
+POSE_SLACK = 0.004  # how far a well-known pose may still move a point
 MAX_SIDE, MAX_OBJECTS = 4096, 255  # pixels; masks in one frame
 
 
@@ -23,7 +26,7 @@ class Masks:
     passing: Array | None = None  # the pixels of robots and people, which are neither objects nor background
 
     def named_only(self) -> "Masks":
-        kept = np.zeros(max([self.labels.max(), *self.categories]) + 1, self.labels.dtype)
+        kept = np.zeros(max([int(self.labels.max()), *self.categories]) + 1, self.labels.dtype)
         kept[list(self.categories)] = list(self.categories)
         return Masks(kept[self.labels], self.categories)
 
@@ -61,6 +64,9 @@ class Frame:
         if T is not None and (T.shape != (4, 4) or not np.allclose(T[:3, :3] @ T[:3, :3].T, np.eye(3), atol=1e-3)):
             raise InputError("T_world_camera is not a rigid transform; give a 4x4 matrix with a rotation in its corner")
 
+    def sight(self, points: Array, T_points_camera: Array, slack: float = POSE_SLACK) -> Sight:
+        return self.sensor.sight(points, T_points_camera, self.camera, self.depth, slack)
+
 
 class Link(NamedTuple):
     """A measured pose relative to an earlier keyframe."""
@@ -69,10 +75,14 @@ class Link(NamedTuple):
     T_other_camera: Array
     information: Array  # 6x6, of a twist on the right
 
+    @property
+    def measured(self) -> bool:
+        return bool(np.trace(self.information) > MIN_LINK_INFORMATION)
+
 
 @dataclass(frozen=True)
 class Keyframe:
-    """All that the mapper gets. The first link places it; only the first keyframe has none."""
+    """All that the mapper gets. The first link places it, or else its given pose."""
 
     index: int
     frame: Frame

@@ -13,7 +13,7 @@ class Origin(IntEnum):
     TOUCHED = 2
 
 
-class Measurements(NamedTuple):
+class Coverage(NamedTuple):
     """Patches of the base surface that were measured, in the object's frame."""
 
     feet: Array

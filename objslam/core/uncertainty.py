@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import KDTree
 
-from objslam.core.surface import Measurements, Origin
+from objslam.core.surface import Coverage, Origin
 from objslam.geometry.arrays import Array
 from objslam.geometry.meshing import Mesh, smoothed, vertex_normals
 
@@ -33,11 +33,11 @@ CUES = (
     "handle",
 )
 HANDLE_CUE = CUES.index("handle")
-_NOTHING = Measurements(np.full((1, 3), 1e3), np.zeros((1, 3)), np.zeros(1), np.zeros(1), np.zeros(1, bool))
+_NOTHING = Coverage(np.full((1, 3), 1e3), np.zeros((1, 3)), np.zeros(1), np.zeros(1), np.zeros(1, bool))
 
 
 def certainty(
-    base: Mesh, moved: Array, on_handle: Array, floor: Array | None, measured: Measurements | None
+    base: Mesh, moved: Array, on_handle: Array, floor: Array | None, measured: Coverage | None
 ) -> tuple[Array, Array]:
     """The origin and the CUES of each vertex of a base surface, which the correction moved by `moved`."""
     measured, normals = measured if measured and len(measured.feet) else _NOTHING, vertex_normals(base)

@@ -8,7 +8,7 @@ from objslam.geometry.arrays import Array, inner_kernel, kernel
 from objslam.geometry.camera import Camera
 
 TAPS = 3  # on each side of the centre
-NOISE_FLOOR = 0.0004
+CRACKED, CRACK = 0.01, 0.015  # a share of the pixels; the greatest step across one, as a share of its depth
 # The depth given to the gripper's pixels. It hides what is behind them, where 0 would leave that open.
 BLOCKED, NEAREST = 0.001, 0.01
 
@@ -22,11 +22,29 @@ class Surfels(NamedTuple):
 
 @kernel
 def cleaned(depth: Array, limit: float) -> Array:
-    """A float32 image with 0 for everything outside (0, limit]. The test on bits catches NaN under fast maths."""
-    result, top = np.empty_like(depth), np.float32(limit).view(np.uint32)
+    """A float32 image with 0 for everything outside (0, limit]. The test on bits catches NaN under fast maths.
+
+    Depth that was thrown forwards onto finer colour pixels has a net of cracks one pixel wide, which are mended.
+    """
+    valid, top = np.empty_like(depth), np.float32(limit).view(np.uint32)
     for v in range(depth.shape[0]):
         for u in range(depth.shape[1]):
-            result[v, u] = depth[v, u] if np.float32(depth[v, u]).view(np.uint32) <= top else 0
+            valid[v, u] = depth[v, u] if np.float32(depth[v, u]).view(np.uint32) <= top else 0
+    cracks = 0
+    for v in range(0, depth.shape[0], 16):
+        for u in range(1, depth.shape[1] - 1):
+            cracks += (valid[v, u] == 0) & (valid[v, u - 1] > 0) & (valid[v, u + 1] > 0)
+    if cracks < CRACKED * depth.size / 16:
+        return valid
+    result = valid.copy()
+    for v in range(1, depth.shape[0] - 1):
+        for u in range(1, depth.shape[1] - 1):
+            if valid[v, u] == 0:
+                for dv, du in ((0, 1), (1, 0), (1, 1), (1, -1)):
+                    before, after = valid[v - dv, u - du], valid[v + dv, u + du]
+                    if abs(before - after) < CRACK * before:
+                        result[v, u] = (before + after) / 2
+                        break
     return result
 
 

@@ -9,20 +9,9 @@ import numpy as np
 
 from objslam.geometry import swept
 from objslam.geometry.arrays import Array, inner_kernel, kernel
+from objslam.geometry.field_layout import Field
 
-
-class Field(NamedTuple):
-    bounds: Array  # (2, 3)
-    grid: Array  # float32, with its corners on the bounds; empty for a swept field
-    profile: Array  # float32 (PROFILE_ROWS, nodes), from the centre of the base outwards and up
-    handle: Array  # float32 (HANDLE_ROWS, nodes); no nodes without a handle
-    solid: bool
-    stretch: float  # the swept shape is this much wider along x and narrower along y
-    jacobian: Array  # float32: of profile, handle and log stretch, flattened in that order, by the shape's variables
-
-    def frozen(self) -> "Field":
-        """The same shape without variables, which is cheaper to render."""
-        return self._replace(jacobian=self.jacobian[:, :0].copy())
+SKIN_CELLS = 2000
 
 
 def _packed(array: Array) -> Array:
@@ -128,3 +117,30 @@ def nearest(field: Field, points: Array, towards: Array | None = None) -> Neares
     directions = np.empty((0, 3)) if towards is None else np.ascontiguousarray(towards, float)
     _nearest(field, np.ascontiguousarray(points, float), directions, out)
     return out
+
+
+def lattice(bounds: Array, step: float) -> Array:
+    """Points (nx, ny, nz, 3) about that far apart, with the outermost on the bounds."""
+    axes = (np.linspace(low, high, int((high - low) / step) + 2) for low, high in bounds.T)
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+
+
+def skin(field: Field) -> tuple[Array, Array]:
+    """Points spread over the surface, and their normals, without the cost of a mesh."""
+    step = float(np.prod(field.bounds[1] - field.bounds[0]) / SKIN_CELLS) ** (1 / 3)
+    points = lattice(field.bounds, step).reshape(-1, 3)
+    for reach in (0.6 * step, step):
+        distance, normals, _ = nearest(field, points)
+        kept = np.abs(distance) <= max(reach, np.abs(distance).min())
+        points, normals = (points - distance[:, None] * normals)[kept], normals[kept]
+    return points, normals
+
+
+@kernel
+def _values(field: Field, points: Array) -> Array:
+    return np.array([value_at(field, points[i, 0], points[i, 1], points[i, 2]) for i in range(len(points))])
+
+
+def values(field: Field, points: Array) -> Array:
+    """Of (..., 3) points. They are about the distances, and cost half as much as `nearest`."""
+    return _values(field, np.ascontiguousarray(points, float).reshape(-1, 3)).reshape(points.shape[:-1])

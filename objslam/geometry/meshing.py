@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from skimage.measure import marching_cubes
 
 from objslam.geometry.arrays import Array, kernel
-from objslam.geometry.field import Field, nearest, value_at
+from objslam.geometry.field import Field, nearest, value_at, values
 
 CELLS = 250_000
 
@@ -42,35 +42,66 @@ def largest_piece(mesh: Mesh) -> Mesh:
     return Mesh(mesh.vertices[kept], (np.cumsum(kept) - 1)[mesh.faces[kept[mesh.faces[:, 0]]]])
 
 
-def mesh_field(field: Field, cells: int = CELLS) -> Mesh:
-    """Mesh a slightly swollen surface, which no grid can tear, then draw its vertices onto the true one."""
+def overshoot(cut: Field, points: Array) -> Array:
+    """For each point, the way that it has come into the space where `cut` is positive."""
+    points = points.clip(*cut.bounds)
+    return values(cut, points).clip(0)[:, None] * nearest(cut, points).normal
+
+
+def mesh_field(field: Field, cells: int = CELLS, cut: Field | None = None) -> Mesh:
+    """Mesh a slightly swollen surface, which no grid can tear, then draw its vertices onto the true one.
+
+    Where `cut` is positive there is no matter.
+    """
     voxel = float(np.prod(field.bounds[1] - field.bounds[0]) / cells) ** (1 / 3)
     origin = field.bounds[0] - 2.37 * voxel
     volume = np.empty(np.ceil((field.bounds[1] - origin) / voxel).astype(int) + 4, np.float32)
     _sample(field, origin, voxel, volume)
-    vertices, faces, _, _ = marching_cubes(volume, (0.1 if field.grid.size else 0.6) * voxel)
+    level = (0.1 if field.grid.size else 0.6) * voxel
+    if cut is not None:
+        near = np.nonzero(volume < level + 2 * voxel)
+        excess = values(cut, (origin + voxel * np.column_stack(near)).clip(*cut.bounds))
+        volume[near] = np.maximum(volume[near], excess + level)
+    vertices, faces, _, _ = marching_cubes(volume, level)
     vertices, faces = largest_piece(Mesh(origin + voxel * vertices.astype(float), faces))
     # Stopping just short keeps apart the vertices that would meet on a sharp edge.
     for share in (0.8, 0.9):
         distance, normal, _ = nearest(field, vertices)
+        if cut is not None:  # a face that the cut made is not the field's
+            distance = np.where(values(cut, vertices.clip(*cut.bounds)) > -voxel / 2, distance.clip(0), distance)
         vertices = vertices - share * distance.clip(-voxel, voxel)[:, None] * normal
     return Mesh(vertices, faces.astype(np.int32))
 
 
 def unit(vectors: Array) -> Array:
     """Each vector over its length; zero stays zero."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20)
+    return vectors / np.maximum(np.sqrt(np.einsum("...i,...i->...", vectors, vectors))[..., None], 1e-20)
+
+
+@kernel
+def _normals(vertices: Array, faces: Array) -> tuple[Array, Array]:
+    of_faces, sums = np.empty((len(faces), 3)), np.zeros((len(vertices), 3))
+    for f in range(len(faces)):
+        a, b, c = vertices[faces[f, 0]], vertices[faces[f, 1]], vertices[faces[f, 2]]
+        for k in range(3):
+            i, j = (k + 1) % 3, (k + 2) % 3
+            of_faces[f, k] = (b[i] - a[i]) * (c[j] - a[j]) - (b[j] - a[j]) * (c[i] - a[i])
+            for corner in range(3):
+                sums[faces[f, corner], k] += of_faces[f, k]
+    return of_faces, sums
+
+
+def _both_normals(mesh: Mesh) -> tuple[Array, Array]:
+    return _normals(np.array(mesh.vertices, float, order="C"), np.array(mesh.faces, np.int32, order="C"))
 
 
 def face_normals(mesh: Mesh) -> Array:
     """Each face's normal, as long as twice its area."""
-    a, b, c = mesh.vertices[mesh.faces.T]
-    return np.cross(b - a, c - a)
+    return _both_normals(mesh)[0]
 
 
 def vertex_normals(mesh: Mesh) -> Array:
-    weights = np.repeat(face_normals(mesh), 3, axis=0)
-    return unit(np.column_stack([np.bincount(mesh.faces.ravel(), w, len(mesh.vertices)) for w in weights.T]))
+    return unit(_both_normals(mesh)[1])
 
 
 def smoothed(mesh: Mesh, values: Array, rounds: int) -> Array:

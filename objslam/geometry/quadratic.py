@@ -1,12 +1,16 @@
 """Many weighted residuals reduced to their normal equations."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from objslam.geometry.arrays import Array, inner_kernel, kernel
 
 CAUCHY_SCALE2 = 4.0
+State = TypeVar("State")
+Stage = TypeVar("Stage")
 
 
 @inner_kernel
@@ -33,6 +37,11 @@ class Quadratic(NamedTuple):
         products = rows.T @ rows
         return cls(products[:-1, :-1], products[:-1, -1])
 
+    @classmethod
+    def damping(cls, sigmas: Array) -> "Quadratic":
+        """It trusts a step about that far."""
+        return cls(np.diag(sigmas**-2.0), np.zeros(len(sigmas)))
+
     def with_noise_floor(self, sigma: float) -> "Quadratic":
         """Allow for an unknown shift that all the residuals share, so that their number cannot average it away."""
         return Quadratic(*_marginalise_shift(np.ascontiguousarray(self.H), np.ascontiguousarray(self.g), sigma))
@@ -50,6 +59,18 @@ class Quadratic(NamedTuple):
     def square_root(self) -> tuple[Array, Array]:
         """A and b such that the cost is `|A x + b|² / 2` plus a constant."""
         return _square_root(np.ascontiguousarray(self.H), np.ascontiguousarray(self.g))
+
+
+def descend(
+    state: State,
+    stages: Iterable[Stage],
+    costs: Callable[[State, Stage], Iterable[Quadratic]],
+    stepped: Callable[[State, Array], State],
+) -> State:
+    """Gauss-Newton: for each stage, one step to the minimum of the sum of its costs."""
+    for stage in stages:
+        state = stepped(state, reduce(Quadratic.plus, costs(state, stage)).minimum())
+    return state
 
 
 @kernel

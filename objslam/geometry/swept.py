@@ -4,14 +4,10 @@ The profile is a chain of capsules: the centre line of a wall, or the outline of
 however thin it is, and the value's derivative by every node is exact and cheap.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from objslam.geometry.arrays import Array, inner_kernel, kernel
-
-if TYPE_CHECKING:
-    from objslam.geometry.field import Field
+from objslam.geometry.field_layout import Field
 
 HARMONICS = (0, 1, 2, 4, 8)  # a node's radius at azimuth a is the sum of profile[k] * cos(HARMONICS[k] * a)
 HEIGHT, HALF_THICKNESS, PROFILE_ROWS = 5, 6, 7
@@ -38,7 +34,7 @@ def bounds_of(profile: Array, handle: Array, stretch: float) -> Array:
     )
 
 
-def body_points(field: "Field") -> Array:
+def body_points(field: Field) -> Array:
     """A coarse net over the outside of the swept body, handle aside."""
     profile, azimuths = field.profile, np.linspace(0, 2 * np.pi, 32, endpoint=False)[:, None]
     radii = np.cos(azimuths * HARMONICS) @ profile[:HEIGHT] + profile[HALF_THICKNESS]
@@ -58,7 +54,7 @@ def _unkey(key: np.int32) -> tuple[float, int]:
 
 
 @inner_kernel
-def _nearest(field: "Field", x: float, y: float, z: float) -> tuple[float, int, bool]:
+def _nearest(field: Field, x: float, y: float, z: float) -> tuple[float, int, bool]:
     """The value, the nearest segment (handle segments count from -1 down), and whether a solid holds the point."""
     P, H = field.profile, field.handle
     px, py, pz = np.float32(x / field.stretch), np.float32(y * field.stretch), np.float32(z)
@@ -97,12 +93,12 @@ def _nearest(field: "Field", x: float, y: float, z: float) -> tuple[float, int, 
 
 
 @inner_kernel
-def value_at(field: "Field", x: float, y: float, z: float) -> float:
+def value_at(field: Field, x: float, y: float, z: float) -> float:
     return _nearest(field, x, y, z)[0]
 
 
 @inner_kernel
-def _add_row(out: Array, field: "Field", row: int, weight: float) -> None:
+def _add_row(out: Array, field: Field, row: int, weight: float) -> None:
     factor = np.float32(weight)
     for k in range(out.shape[0]):
         out[k] += factor * field.jacobian[row, k]
@@ -110,7 +106,7 @@ def _add_row(out: Array, field: "Field", row: int, weight: float) -> None:
 
 @inner_kernel
 def _profile_gradient(
-    field: "Field", i: int, sign: float, x: float, y: float, z: float, by_shape: Array
+    field: Field, i: int, sign: float, x: float, y: float, z: float, by_shape: Array
 ) -> tuple[float, float, float, float, float]:
     P, nodes = field.profile, field.profile.shape[1]
     rho = np.sqrt(x * x + y * y + 1e-12)
@@ -148,7 +144,7 @@ def _profile_gradient(
 
 @inner_kernel
 def _handle_gradient(
-    field: "Field", i: int, x: float, y: float, z: float, by_shape: Array
+    field: Field, i: int, x: float, y: float, z: float, by_shape: Array
 ) -> tuple[float, float, float, float, float]:
     H, nodes, first = field.handle, field.handle.shape[1], field.profile.size
     ex, ez = float(H[HANDLE_X, i + 1]) - H[HANDLE_X, i], float(H[HANDLE_Z, i + 1]) - H[HANDLE_Z, i]
@@ -168,7 +164,7 @@ def _handle_gradient(
 
 @inner_kernel
 def gradient_at(
-    field: "Field", x: float, y: float, z: float, by_shape: Array
+    field: Field, x: float, y: float, z: float, by_shape: Array
 ) -> tuple[float, float, float, float, float]:
     for k in range(by_shape.shape[0]):
         by_shape[k] = 0

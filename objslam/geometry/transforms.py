@@ -98,6 +98,13 @@ def turn(T: Array) -> float:
     return float(np.arccos(min(1.0, max(-1.0, (T[0, 0] + T[1, 1] + T[2, 2] - 1) / 2))))
 
 
+def view_motions(poses: Array, T_world_camera: Array, ranges: Array | float) -> Array:
+    """How far a view is from each of others: the turn, or the shift as an angle seen from a scene at that range."""
+    cosines = (np.einsum("nij,ij->n", poses[:, :3, :3], T_world_camera[:3, :3]) - 1) / 2
+    shifts = np.linalg.norm(poses[:, :3, 3] - T_world_camera[:3, 3], axis=1)
+    return np.maximum(np.arccos(cosines.clip(-1, 1)), shifts / ranges)
+
+
 def interpolate(T_start: Array, T_end: Array, share: float) -> Array:
     """Turn at a steady rate while moving along a straight line."""
     rotation = Rotation.from_matrix(T_start[:3, :3].T @ T_end[:3, :3]) ** share

@@ -116,7 +116,7 @@ def report(
     shown = {
         name: round(value, 3) if isinstance(value, float) else value
         for name, value in stats.items()
-        if value is not None
+        if value is not None and not isinstance(value, list)
     }
     figures = "".join(f"<tr><th>{name.replace('_', ' ')}</th><td>{escape(str(x))}" for name, x in shown.items())
     return f"""<!doctype html>

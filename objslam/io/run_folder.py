@@ -19,8 +19,9 @@ ABOUT_THE_MAP = {"grasps.json", "report.html"}  # they must never lie beside ano
 PARTIAL, STAMP_DIGITS = "partial", 19
 READERS_GRACE = 1.0  # seconds
 _RUN_FILE = re.compile(
-    r"(written|trajectory)\.txt|report\.html|touches\.csv|(map|stats|config|grasps)\.json|objects/\d+\.(ply|safetensors)"
-    r"|keyframes/((rgb|depth|masks)/\d{6}\.(png|json)|(cam_K|poses|timestamps)\.txt)"
+    r"(written|trajectory(-\d+)?)\.txt|report\.html|touches\.csv|(map|stats|config|grasps|events)\.json"
+    r"|background\.safetensors|objects/\d+\.(ply|safetensors)"
+    r"|keyframes/((rgb|depth|masks)/\d{6}\.(png|json)|(cam_K|poses|timestamps)\.txt|cameras\.json)"
 )
 
 
@@ -165,4 +166,4 @@ def _pointing_into(checkpoint: Path) -> str:
     document, prefix = json.loads((checkpoint / MAP).read_bytes()), f"{CHECKPOINTS}/{checkpoint.name}"
     for entry in document["objects"]:
         entry |= {key: f"{prefix}/{entry[key]}" for key in ("mesh", "field")}
-    return json.dumps(document | {"checkpoint": prefix}, indent=1)
+    return json.dumps(document | {"checkpoint": prefix, "background": f"{prefix}/{document['background']}"}, indent=1)

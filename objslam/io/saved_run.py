@@ -12,8 +12,10 @@ import numpy as np
 from objslam.config import Config, Gripper
 from objslam.core.files import locked
 from objslam.core.frame import Frame
+from objslam.core.motion import Event, UnusedMask
 from objslam.core.object_map import ObjectMap, inside, read_consistently
 from objslam.core.result import Result
+from objslam.core.sensor import USUAL_NOISE, SensorModel
 from objslam.errors import InputError
 from objslam.io.report import report
 from objslam.io.run_folder import link, make_writable, replacing_run
@@ -23,6 +25,7 @@ from objslam.io.sources.poses import read_poses, write_poses
 from objslam.io.sources.touches import read_touches, write_touches
 from objslam.planning.planner import Grasps, plan_on_map
 
+TICK = 0.001
 STAGES = ("tracking", "mapping", "finishing")
 KEPT = ("skipped", "dropped", "interrupted", "anchored", "robot_disagreement", "latency_p99_ms", "loop_seconds")
 
@@ -40,15 +43,18 @@ class Run(Result):
 
     @property
     def stats(self) -> dict[str, Any]:
+        tracked = len(self.times) + sum(len(times) for times, _ in self.other_paths.values())
         return {
             "source": self.source,
-            "frames": len(self.times) + self.lost,
-            "tracked": len(self.times),
+            "frames": tracked + self.lost,
+            "tracked": tracked,
             "lost": self.lost,
             "keyframes": len(self.keyframes),
             "objects": len(self.map.objects),
             "presses": len(self.presses),
             "presses_near_no_object": sum(press.object_id is None for press in self.presses),
+            "other_cameras": list(self.other_paths),
+            "unused_masks": [each._asdict() for each in self.unused_masks],
             **{name: getattr(self, name) for name in KEPT},
             **{f"{stage}_seconds": self.seconds[stage] for stage in STAGES},
         }
@@ -76,7 +82,8 @@ class Run(Result):
 
     def _shared_images(self, earlier: "Run") -> Iterator[str]:
         for index, (old, new) in enumerate(zip(earlier.keyframes, self.keyframes, strict=False)):
-            yield from (f"{kind}/{index:06d}.png" for kind in ("rgb", "depth"))
+            if old.depth is new.depth:  # those after a dropped keyframe move up
+                yield from (f"{kind}/{index:06d}.png" for kind in ("rgb", "depth"))
             if old.masks and new.masks and old.masks.labels is new.masks.labels:
                 yield f"masks/{index:06d}.png"
 
@@ -88,6 +95,9 @@ class Run(Result):
             self.map.save(folder)
             images.result()
         write_poses(folder / "trajectory.txt", self.times, self.poses)
+        for number, path in enumerate(self.other_paths.values(), 2):
+            write_poses(folder / f"trajectory-{number}.txt", *path)
+        (folder / "events.json").write_text(json.dumps([each._asdict() for each in self.events], indent=1))
         if self.presses:
             write_touches(folder / "touches.csv", self.presses)
         (folder / "stats.json").write_text(json.dumps(self.stats, indent=1))
@@ -103,13 +113,25 @@ class Run(Result):
         folder = inside(run_folder, document.get("checkpoint", "."))
         config, recording = Config.load(folder / "config.json"), open_folder(folder / "keyframes", DEPTH_UNIT)
         keyframes = [recording.posed(recording.read(files)) for files in recording.files]
+        if first_version := document["format_version"] == 1:
+            keyframes = [replace(each, sensor=SensorModel(noise=config.depth_noise)) for each in keyframes]
+            # It wrote the usual noise as if the user had set it.
+            config = config.model_copy(update={"depth_noise": None} if config.depth_noise == USUAL_NOISE else {})
         try:
             stats = json.loads((folder / "stats.json").read_bytes())
             kept = {name: stats[name] for name in ("source", "lost", *KEPT)}
             seconds, touched = {stage: stats[f"{stage}_seconds"] for stage in STAGES}, stats["presses"]
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            events = (
+                [] if first_version else [Event(**each) for each in json.loads((folder / "events.json").read_bytes())]
+            )
+            unused, cameras = (
+                [UnusedMask(**each) for each in stats.get("unused_masks", ())],
+                stats.get("other_cameras", ()),
+            )
+        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
             raise InputError(f"{folder / 'stats.json'}: cannot be read ({error!r}); restore it") from error
         presses, path = read_touches(folder / "touches.csv") if touched else [], read_poses(folder / "trajectory.txt")
+        others = {name: read_poses(folder / f"trajectory-{number}.txt") for number, name in enumerate(cameras, 2)}
         return cls(
             object_map,
             path.times,
@@ -117,6 +139,9 @@ class Run(Result):
             keyframes,
             presses=presses,
             seconds=seconds,
+            other_paths={name: (each.times, np.array(each.poses)) for name, each in others.items()},
+            events=events,
+            unused_masks=unused,
             config=config,
             folder=run_folder,
             **kept,
@@ -124,9 +149,9 @@ class Run(Result):
 
 
 def _in_time_order(keyframes: list[Frame]) -> list[Frame]:
-    """A resumed run's clock may have started again. The earlier keyframes are then dated back."""
+    """A resumed run's clock may have started again, and two cameras may share a time. Those before are dated back."""
     ordered = list(keyframes)
     for i in reversed(range(len(ordered) - 1)):
-        if ordered[i].time >= ordered[i + 1].time:
-            ordered[i] = replace(ordered[i], time=ordered[i + 1].time - 1)
+        if ordered[i].time > ordered[i + 1].time - TICK / 2:
+            ordered[i] = replace(ordered[i], time=ordered[i + 1].time - TICK)
     return ordered

@@ -2,14 +2,14 @@
 
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from objslam.config import Config
 from objslam.core.frame import Frame, Keyframe, Masks
-from objslam.mapping.graph import Graph
 from objslam.perception.detection.detectors import make_detector
 
 
 class Detection:
-    def __init__(self, graph: Graph) -> None:
-        self._detect, self._thread = make_detector(graph.config), ThreadPoolExecutor(1)
+    def __init__(self, config: Config) -> None:
+        self._detect, self._thread = make_detector(config), ThreadPoolExecutor(1)
         self._ahead: dict[int, Future[Masks]] = {}
 
     def now(self, frame: Frame) -> Masks:

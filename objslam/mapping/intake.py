@@ -1,178 +1,168 @@
 """From a keyframe's masks to observations of old and new landmarks."""
 
-from collections import Counter
-from itertools import combinations
-from typing import NamedTuple
+from collections.abc import Callable
+from itertools import permutations
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from objslam.core.frame import Frame, Masks
+from objslam.core.frame import Masks
+from objslam.core.motion import UnusedMask
 from objslam.geometry.arrays import Array
-from objslam.geometry.planes import heights
 from objslam.geometry.threads import on_both_cores
-from objslam.geometry.transforms import apply, invert
-from objslam.geometry.visibility import Verdict, verdict
-from objslam.mapping.association import GATE, associate, divide, gaps
+from objslam.geometry.transforms import apply
+from objslam.mapping import existence
+from objslam.mapping.association import Association, Match
+from objslam.mapping.changes import follow_nudge
+from objslam.mapping.existence import DISTURBED, Look
 from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
-from objslam.shapes.observation import Observation, observe
-from objslam.shapes.recognition import GOOD_MISFIT
+from objslam.mapping.planes import Plane, plane_in
+from objslam.mapping.roster import Roster
+from objslam.mapping.screening import TOO_SMALL, earlier_sights
+from objslam.shapes.appearance import tones, unlike
+from objslam.shapes.fitting import Fit, Fitter
+from objslam.shapes.observation import View, observe
+from objslam.shapes.prior import ShapePrior
+from objslam.shapes.recognition import recognise
 
-MIN_HEIGHT = 0.0025
-MAX_SIZE = 0.7
-MAX_RESTING_GAP, STILL = 0.025, 0.02
-SAME_PLACE, ALARMS = 0.06, 3
-PART_SHARE = 0.5
-LARGE_PART = 0.15  # of the masks on one object
-
-
-class Sighting(NamedTuple):
-    """A mask that is on no known object."""
-
-    id: int
-    category: str | None
-    observation: Observation
+REPLACED = 0.4  # the share of a mask that is where its object's own views saw nothing
+RENAMED = 0.4  # of the case that it has gone
+SPLIT_PRIOR, TWO_MASKS, ONE_MASK = -3.0, 2.0, -1.0  # log odds
+Objection = Callable[[View, Array, Plane | None], str | None]  # to a view and its mask, over a ground
 
 
-def _middle(observation: Observation, support: Array | None) -> Array:
-    """In the camera's frame. Without depth it is taken to stand on the support."""
-    if observation.has_depth or support is None:
-        return np.asarray(np.median(observation.points, axis=0))
-    ray = np.append(np.median(observation.rays.directions[observation.rays.must_stop], axis=0), 1)
-    return ray * (support[3] - 0.02) / -(ray @ support[:3])
+def take_out_gone(looks: dict[Landmark, Look], graph: Graph, roster: Roster) -> list[Landmark]:
+    """Returns the rest."""
+    for landmark, found in looks.items():
+        landmark.departure += existence.departure(landmark, found)
+        if landmark.departure >= 1:
+            roster.depart(graph, landmark, "a camera saw that it is no longer there")
+    return [each for each in looks if each in graph.landmarks]
 
 
-class Intake:
-    """It remembers every keyframe's masks by object id, and how often masks disagreed with the map's division."""
+def _disown(host: Landmark, part: Array, rest: Array, graph: Graph, roster: Roster) -> None:
+    """Take out of the host's views what is nearer to a part that has proved to be another object."""
+    tree = KDTree(np.vstack([part, rest]))
+    for index in list(host.observations):
+        frame, (v, u) = graph.frame(index), np.nonzero(graph.labels[index] == host.id)
+        points = apply(graph.poses[index], frame.camera.unproject(u, v, frame.depth[v, u]))
+        theirs = np.zeros(frame.depth.shape, bool)
+        theirs[v, u] = (tree.query(points, eps=1)[1] < len(part)) | (frame.depth[v, u] == 0)
+        roster.relabel(graph, index, theirs, 0)
+        host.observations[index] = graph.observation(index, host.id, host.ground) or host.observations[index]
+    host.split, host.recognised_with = 0.0, 0
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph, self.last_id = graph, 0
-        self.T_given_world: Array | None = None  # to the frame of the workspace
-        self.relabelled: set[int] = set()  # keyframes, since the last snapshot
-        self.labels: list[Array] = []
-        self.supports: list[Array | None] = []  # the plane in each keyframe's camera
-        self._alarms: list[Array] = []  # where frames between keyframes have shown something new
-        self.with_masks: set[int] = set()
-        self.joined: Counter[tuple[int, int]] = Counter()  # keyframes in which one mask covered both objects
 
-    def take(self, index: int, masks: Masks) -> list[Sighting]:
-        """Add the keyframe's observations to the known landmarks, and return the rest."""
-        graph, frame = self.graph, self.graph.keyframes[index].frame
-        matches = associate(frame, masks.labels, graph.landmarks, graph.poses[index], self.supports[index])
-        self._dissolve_merged(masks, matches)
-        ids, new = np.zeros(masks.labels.shape, np.uint16), {}
-        for label, owners in matches.items():
-            mask, category = masks.labels == label, masks.categories.get(label)
-            if not owners:
-                ids[mask] = self.last_id = self.last_id + 1
-                new[self.last_id] = category
-            elif len(owners) > 1:
-                ids[mask] = divide(frame, mask, owners, graph.poses[index])
-                self.joined.update(combinations(sorted(owner.id for owner in owners), 2))
-            else:
-                ids[mask] = owners[0].id
-                owners[0].labels.update([category] if category else [])
-        self.labels.append(ids)
-        self.relabelled.add(index)
-        self.with_masks.update([index] if matches else [])
-        matched = list(dict.fromkeys(owner for owners in matches.values() for owner in owners))
-        observations = on_both_cores(lambda each: self.observation(index, each.id), matched)
-        for landmark, observation in zip(matched, observations, strict=True):
-            if observation is not None:
-                landmark.observations[index], landmark.misses = observation, 0
-        seen = [(number, category, self.observation(index, number)) for number, category in new.items()]
-        place = graph.poses[index], self.supports[index]
-        sightings = [Sighting(i, name, each) for i, name, each in seen if each and self._is_object(each, *place)]
-        for sighting in [each for each in sightings if each.observation.cut_off]:
-            self._count_earlier_owners(sighting, index)
-        return sightings
+def _settle_owners(index: int, masks: Masks, seen: Association, graph: Graph, roster: Roster) -> dict[int, Match]:
+    """The matches, less owners that the mask has replaced, or that masks have shown to be several objects."""
+    frame, T = graph.frame(index), graph.poses[index]
+    matches = seen.assign(present := take_out_gone(seen.looks, graph, roster))
+    main = {match.owners[0]: match for match in matches.values() if len(match.owners) == 1 and not match.is_part}
+    single = {label: match for label, match in matches.items() if len(match.owners) == 1}
+    fresh = {label: existence.fresh_share(match.owners[0], match.points, graph) for label, match in single.items()}
+    doubts = {
+        label: fresh[label] + seen.looks[match.owners[0]].doubt * (not match.is_part) for label, match in single.items()
+    }
+    # What all the objects in view share is an error of the camera's.
+    usual = 2 * float(np.percentile(list(doubts.values()), 30)) if len(doubts) > 2 else 0.0
+    for label, match in single.items():
+        (owner,), doubt, changed = match.owners, doubts[label] - usual, seen.looks[match.owners[0]].changed
+        if not match.is_part and owner.has_depth and (doubt > DISTURBED or changed):
+            observation = observe(index, frame, masks.labels, label, plane_in(match.ground, T))
+            if observation and follow_nudge(owner, View(observation, T), match.points, graph, roster):
+                continue
+            renamed = owner.name is not None and masks.categories.get(label, owner.name) != owner.name
+            owner.departure += (doubt - DISTURBED / 2 + changed / 2) / REPLACED + RENAMED * renamed
+            if owner.departure >= 1 and fresh[label] - usual < REPLACED:
+                roster.depart(graph, owner, "something else is in its place")
+        elif not match.is_part:
+            owner.departure = 0.0
+        if fresh[label] - usual > REPLACED or owner not in graph.landmarks:
+            match.owners.clear()
+        elif match.is_part and match.fills and owner in main:
+            owner.split += TWO_MASKS - ONE_MASK
+            if owner.split + SPLIT_PRIOR + ONE_MASK > 0:
+                _disown(owner, match.points, main[owner].points, graph, roster)
+                match.owners.clear()
+    for match in matches.values():
+        match.owners[:] = [each for each in match.owners if each in graph.landmarks]
+    for landmark in present:
+        if not any(landmark in match.owners for match in matches.values()) and index in graph.masked:
+            landmark.existence += existence.vote_against(seen.looks[landmark])
+        landmark.split = max(landmark.split + ONE_MASK * (landmark in main), ONE_MASK)
+    return matches
 
-    def _count_earlier_owners(self, sighting: Sighting, index: int) -> None:
-        """A shaft or a tail may be all that the picture shows of a known object. Earlier masks had it as a part."""
-        points = apply(self.graph.poses[index], sighting.observation.points[:200])
-        for earlier in range(index) if len(points) else ():
-            frame, local = self.graph.keyframes[earlier].frame, apply(invert(self.graph.poses[earlier]), points)
-            u, v, in_view = frame.camera.project(local)
-            owners = self.labels[earlier][v, u][in_view & (np.abs(frame.depth[v, u] - local[:, 2]) < GATE)]
-            if len(owners := owners[owners > 0]) > PART_SHARE * len(points):
-                self.joined[int(np.bincount(owners).argmax()), sighting.id] += 1
 
-    def skip(self, index: int) -> None:
-        """For a keyframe that there was no time to look at."""
-        self.labels.append(np.zeros(self.graph.keyframes[index].frame.depth.shape, np.uint16))
+def _credit(landmark: Landmark, masks: Masks, label: int, time: float) -> None:
+    landmark.existence += existence.vote_for(masks, label)
+    name = masks.categories.get(label)
+    landmark.names.update([name] if name else [])
+    if label not in masks.scores:
+        landmark.given += [UnusedMask(time, label, name, "")] * (len(landmark.given) < 5)
+        landmark.label = landmark.name
 
-    def relabel(self, index: int, old: int, new: int) -> None:
-        self.labels[index] = np.where(self.labels[index] == old, np.uint16(new), self.labels[index])
-        self.relabelled.add(index)
 
-    def observation(self, index: int, number: int) -> Observation | None:
-        frame, noise = self.graph.keyframes[index].frame, self.graph.config.depth_noise
-        return observe(index, frame, self.labels[index], number, self.supports[index], noise)
-
-    def has_new_object(self, frame: Frame, masks: Masks, T_world_camera: Array, support: Array | None) -> bool:
-        matches = associate(frame, masks.labels, self.graph.landmarks, T_world_camera, support)
-        noise = self.graph.config.depth_noise
-        seen = (
-            observe(0, frame, masks.labels, label, support, noise) for label, owners in matches.items() if not owners
-        )
-        new = [each for each in seen if each and self._is_object(each, T_world_camera, support)]
-        return any(self._is_news(each, T_world_camera, support) for each in new)
-
-    def _is_news(self, observation: Observation, T_world_camera: Array, support: Array | None) -> bool:
-        """A detector repeats its mistakes. Each costs a keyframe, so a place gets few tries until its depth changes."""
-        middle = apply(T_world_camera, _middle(observation, support))
-        if sum(np.linalg.norm(middle - each) < SAME_PLACE for each in self._alarms) < ALARMS:
-            self._alarms.append(middle)
-            return True
-        return any(each.doubt > 0.5 for each in self._verdicts(apply(T_world_camera, observation.points[:200]))[-1:])
-
-    def _verdicts(self, points_world: Array) -> list[Verdict]:
-        """Of the keyframes that show the place of those points, oldest first."""
-        graph, noise = self.graph, 2 * self.graph.config.depth_noise
-        views = zip((each.frame for each in graph.keyframes), graph.poses, strict=True)
-        found = [verdict(points_world, frame.depth, frame.camera, T, noise) for frame, T in views]
-        return [each for each in found if sum(each) > len(points_world) / 2]
-
-    def _dissolve_merged(self, masks: Masks, matches: dict[int, list[Landmark]]) -> None:
-        """A landmark that most keyframes see as several objects was born of a merged mask: start its parts afresh."""
-        for landmark in [each for each in self.graph.landmarks if each.estimate.is_hull or each.misfit > GOOD_MISFIT]:
-            parts = [label for label, owners in matches.items() if owners == [landmark]]
-            areas = np.array([np.count_nonzero(masks.labels == label) for label in parts] if len(parts) > 1 else [])
-            if (areas > LARGE_PART * areas.sum()).sum() > 1:
-                landmark.splits += 1
-                if landmark.splits > max(1, len(landmark.observations) / 2):
-                    self.graph.landmarks.remove(landmark)
-                    matches.update({label: [] for label in parts})
-
-    def _is_object(self, observation: Observation, T_world_camera: Array, support: Array | None) -> bool:
-        """Not a patch of the support, a piece of the room, or a hand."""
-        points = observation.points
-        if not observation.has_depth:
-            if support is None or observation.cut_off:  # the robot's own arm, too near for depth, looks like that
-                return False
+def take_masks(
+    index: int, masks: Masks, graph: Graph, roster: Roster, prior: ShapePrior, objection: Objection
+) -> list[Landmark]:
+    """Returns the new landmarks."""
+    frame, T = graph.frame(index), graph.poses[index]
+    seen = Association(graph, frame, masks.labels, T)
+    graph.masked.update([index] if seen.matches else [])
+    matches, ids, born = _settle_owners(index, masks, seen, graph, roster), np.zeros_like(graph.labels[index]), []
+    for label, (_, ground, owners, is_part, fills) in matches.items():
+        mask = masks.labels == label
+        if len(owners) > 1 or (is_part and not fills):
+            ids[mask] = seen.divide(label, owners)
+            for one, other in permutations(owners, 2):
+                one.joined[other.id].add(index)
+        elif owners:
+            ids[mask] = owners[0].id
+            _credit(owners[0], masks, label, frame.time)
         else:
-            huge = np.ptp(np.percentile(points, [2, 98], axis=0), axis=0).max() > MAX_SIZE
-            flat = support is not None and np.percentile(np.abs(heights(support, points)), 60) < MIN_HEIGHT
-            if huge or flat or self._is_passing(observation, T_world_camera, support):
-                return False
-        return self._in_workspace(apply(T_world_camera, _middle(observation, support)))
+            observation = observe(index, frame, masks.labels, label, plane_in(ground, T))
+            reason = objection(View(observation, T), mask, ground) if observation else TOO_SMALL
+            if observation and not reason:
+                born.append((roster.new_id(graph), label, View(observation, T), ground))
+                ids[mask] = born[-1][0]
+            elif reason and label not in masks.scores:
+                roster.unused.append(UnusedMask(frame.time, label, masks.categories.get(label), reason))
+    graph.labels[index] = ids
+    roster.relabelled.add(index)
+    matched = list(dict.fromkeys(owner for match in matches.values() for owner in match.owners))
+    for landmark, observation in zip(
+        matched, on_both_cores(lambda x: graph.observation(index, x.id, x.ground), matched), strict=True
+    ):
+        landmark.observations |= {index: observation} if observation else {}
 
-    def _in_workspace(self, point_world: Array) -> bool:
-        if (box := self.graph.config.workspace) is None or self.T_given_world is None:
-            return box is None
-        point = apply(self.T_given_world, point_world)
-        return bool((point >= box[:3]).all() and (point <= box[3:]).all())
+    def first_fit(new: tuple[int, int, View, Plane | None]) -> Fit:
+        _, label, view, ground = new
+        near = apply(T, view.observation.points[0]) if ground is None else T[:3, 3]
+        return recognise(
+            prior, Fitter([view], graph.ground_frame(ground, near), graph.config), masks.categories.get(label)
+        )
 
-    def _is_passing(self, observation: Observation, T_world_camera: Array, support: Array | None) -> bool:
-        """It is where a keyframe saw nothing, and it reaches in from outside the picture or rests on nothing."""
-        graph, points = self.graph, observation.points[:200]
-        world, floats = apply(T_world_camera, points), False
-        if support is not None and (height := heights(support, points)).min() > MAX_RESTING_GAP:
-            lowest = world[height < height.min() + 0.01]
-            floats = all(gaps(each, lowest).min() > MAX_RESTING_GAP for each in graph.landmarks)
-        if not (floats or observation.cut_off):
-            return False
-        shown = self._verdicts(world)
-        # The picture's edge may hide the foot of something that has been put down. That keeps still.
-        still = observation.cut_off and len(shown) > 1 and all(each.doubt < STILL for each in shown[-2:])
-        return not still and any(each.doubt > 0.5 for each in shown)
+    for (number, label, view, ground), fit in zip(born, on_both_cores(first_fit, born), strict=True):
+        graph.landmarks.append(new := Landmark(number, fit.estimate, ground, {index: view.observation}))
+        new.jump(fit.estimate, graph.poses)
+        new.past_misfit, new.existence = fit.misfit, existence.PRIOR
+        _credit(new, masks, label, frame.time)
+        _look_back(new, view, graph)
+    return graph.landmarks[len(graph.landmarks) - len(born) :]
+
+
+def _look_back(new: Landmark, view: View, graph: Graph) -> None:
+    """Earlier keyframes may have seen its place empty, or had it as a part of another's mask."""
+    known = {each.id: each for each in graph.landmarks}
+    for index, sight in earlier_sights(view, graph).items():
+        owners = np.bincount(graph.labels[index][sight.v, sight.u][sight.on], minlength=2)
+        if sight.doubt > 0.5:
+            new.since = index
+            new.joined.clear()
+        elif (host := known.get(int(owners[1:].argmax()) + 1)) and owners[host.id] > len(sight.on) / 2:
+            then = tones(graph.frame(index).colour[sight.v, sight.u])
+            if unlike(then, view.observation.tones[: len(then)])[sight.on].mean() < 0.5:
+                new.joined[host.id].add(index)
+    for number, keyframes in new.joined.items():
+        known[number].joined[new.id] = set(keyframes)

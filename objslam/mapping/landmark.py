@@ -1,66 +1,100 @@
 """An object while it is being mapped."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from objslam.config import Config
-from objslam.core.map_object import MapObject, Symmetry
-from objslam.core.surface import Measurements
+from objslam.core.map_object import MapObject
+from objslam.core.measurement import NOTHING, Measurement
+from objslam.core.motion import UnusedMask
+from objslam.core.surface import Coverage
 from objslam.geometry.arrays import Array
 from objslam.geometry.correction import Correction
-from objslam.geometry.planes import heights, plane_of
+from objslam.geometry.field import Field, nearest
+from objslam.geometry.planes import heights
 from objslam.geometry.quadratic import Quadratic
-from objslam.geometry.transforms import apply, invert
+from objslam.geometry.transforms import apply, invert, rigid
+from objslam.mapping.planes import Plane, plane_in
 from objslam.shapes.comparison import compare
-from objslam.shapes.estimate import Estimate, View
-from objslam.shapes.fitting import NOISE_FLOOR
+from objslam.shapes.estimate import Estimate
+from objslam.shapes.fitting import VIEW_SIGMA
 from objslam.shapes.handle import hidden_yaw, turned
-from objslam.shapes.observation import Observation
-from objslam.shapes.presses import NO_PRESSES, Presses
+from objslam.shapes.observation import Observation, View
+from objslam.shapes.shape import CodedShape, HullShape, MeshShape, lacks_handle
 
-MISFIT_FLOOR = 0.05  # metres of noise floor for each unit of misfit: a wrong shape must not pull on cameras
+MISFIT_SIGMA = 0.05  # metres of shared error for each unit of squared misfit: a wrong shape must not pull on cameras
 HULL_WEIGHT = 0.1  # a hull has its keyframes' errors built in, and odometry has used their depth already
-SYMMETRY_TOLERANCE = 0.002
-MAX_PAST = 30
-UPRIGHT, RESTING_GAP = 0.995, 0.006
+MAX_PAST, SAMPLED_VIEWS = 12, 6
+Poses = Mapping[int, Array]  # T_world_camera, by keyframe
 
 
 class Linearisation(NamedTuple):
     """One observation's cost around the variables at which it was last rendered."""
 
     T_object_camera: Array
-    shape: Array
+    variables: Array
     quadratic: Quadratic
     evidence: float
     contradicted: float
+
+
+class Seen(NamedTuple):
+    """Points that were measured on an object, in the world."""
+
+    points: Array
+    normals: Array
+    tones: Array
+
+    @classmethod
+    def of(cls, views: list[View], count: int) -> "Seen":
+        rows = slice(count // len(views))
+        parts = [(apply(T, x.points[rows]), x.normals[rows] @ T[:3, :3].T, x.tones[rows]) for x, T in views]
+        return cls(*(np.vstack(column) for column in zip(*parts, strict=True)))
+
+
+class Detail(NamedTuple):
+    """What is fitted on top of a shape, in the frame of `Landmark.completed`."""
+
+    correction: Correction | None = None
+    coverage: Coverage | None = None
+    cut: Field | None = None
+    views: int = 0
 
 
 @dataclass(eq=False)
 class Landmark:
     id: int
     estimate: Estimate
-    observations: dict[int, Observation]  # by keyframe
-    labels: Counter[str] = field(default_factory=Counter)
+    ground: Plane | None
+    observations: dict[int, Observation]  # by keyframe, since it last moved
+    past: list[tuple[Observation, Array]] = field(default_factory=list)  # from before, with T_object_camera
     linearisations: dict[int, Linearisation] = field(default_factory=dict)  # the stalest first
-    recognised_with: int = 1  # observations
-    presses: Presses = NO_PRESSES
+    presses: Measurement = NOTHING
     tie: tuple[int, Array] | None = None  # for a hull: the keyframe that made it, and T_camera_object
+    detail: Detail = field(default_factory=Detail)
     handle_yaw: float | None = None
-    splits: int = 0  # keyframes in which several large masks lay on it
-    correction: Correction | None = None
-    measurements: Measurements | None = None
-    refined_with: int = 0  # views
-    past: list[tuple[Observation, Array]] = field(default_factory=list)  # before it was moved, with T_object_camera
     past_misfit: float = 0.0
-    misses: int = 0  # keyframes that saw through it since one saw it
-    unlike: set[tuple[int, int]] = field(default_factory=set)  # absent objects that it was compared with, and when
+    recognised_with: int = 1  # observations
     ruled_out: set[str] = field(default_factory=set)  # the user's meshes that it is far from
+    # The evidence.
+    names: Counter[str] = field(default_factory=Counter)  # of its masks
+    given: list[UnusedMask] = field(default_factory=list)  # the user's first masks of it, for if it proves false
+    label: str | None = None  # the user's name for it
+    existence: float = 0.0  # log odds
+    departure: float = 0.0  # it has left its place when this reaches 1
+    split: float = 0.0  # log odds that it is several objects
+    joined: defaultdict[int, set[int]] = field(default_factory=lambda: defaultdict(set))  # one mask with another id
+    unlike: set[tuple[int, int]] = field(default_factory=set)  # absent objects that it was compared with, and when
+    since: int = -1  # the last keyframe that it is known not to have been here in
+    moves: int = 0
+    rests: tuple[tuple[int, ...], Plane | None] | None = None  # on which ids and support, once that is worked out
 
     @property
-    def sightings(self) -> frozenset[int]:
+    def keyframes(self) -> frozenset[int]:
         return frozenset([*self.observations, *(observation.keyframe for observation, _ in self.past)])
 
     @property
@@ -68,8 +102,12 @@ class Landmark:
         return any(each.has_depth for each in [*self.observations.values(), *(each for each, _ in self.past)])
 
     @property
-    def label(self) -> str | None:
-        return self.labels.most_common(1)[0][0] if self.labels else None
+    def is_hull(self) -> bool:
+        return isinstance(self.estimate.shape, HullShape)
+
+    @property
+    def name(self) -> str | None:
+        return self.names.most_common(1)[0][0] if self.names else None
 
     @property
     def misfit(self) -> float:
@@ -77,109 +115,102 @@ class Landmark:
             return self.past_misfit
         return sum(each.contradicted for each in known) / max(sum(each.evidence for each in known), 1)
 
-    def views(self, poses: list[Array], most: int | None = None) -> list[View]:
+    def views(self, poses: Poses, most: int | None = None, with_past: bool = True) -> list[View]:
         """With a limit, the largest view from each stretch of the object's history."""
-        views = [View(each, self.estimate.T_world_object @ T) for each, T in self.past]
+        views = [View(each, self.estimate.T_world_object @ T) for each, T in self.past if with_past]
         views += [View(self.observations[index], poses[index]) for index in sorted(self.observations)]
-        if most is not None and len(views) > most:
-            areas = [each.rays.areas[each.rays.must_stop].sum() for each, _ in views]
-            views = [views[max(part, key=areas.__getitem__)] for part in np.array_split(np.arange(len(views)), most)]
-        return views
+        if most is None or len(views) <= most:
+            return views
+        stretches = (views[n * len(views) // most : (n + 1) * len(views) // most] for n in range(most))
+        return [max(stretch, key=lambda view: view.observation.area) for stretch in stretches]
 
-    def world_points(self, poses: list[Array], count: int = 300) -> Array:
-        views = self.views(poses, 6)
-        return np.vstack([apply(T, observation.points[: count // len(views)]) for observation, T in views])
+    def seen(self, poses: Poses, count: int, views: int = SAMPLED_VIEWS) -> Seen:
+        return Seen.of(self.views(poses, views), count)
 
-    def replace_estimate(self, estimate: Estimate, poses: list[Array]) -> None:
-        """For a jump that the linearisations and the correction cannot follow."""
+    def gaps(self, points_world: Array, reach: float) -> Array:
+        """Each point's signed distance from its shape; 1 m for those over `reach` outside its box."""
+        points, bounds = apply(self.estimate.T_object_world, points_world), self.estimate.field.bounds
+        gaps, near = np.ones(len(points)), ((points > bounds[0] - reach) & (points < bounds[1] + reach)).all(axis=1)
+        if near.any():
+            gaps[near] = nearest(self.estimate.field, points[near]).distance
+        return gaps
+
+    def reshape(self, estimate: Estimate, poses: Poses) -> None:
+        """Give it another shape, or a jump that the linearisations and the detail cannot follow."""
         T_new_old = estimate.T_object_world @ self.estimate.T_world_object
-        self.past = [(observation, T_new_old @ T) for observation, T in self.past]
-        self.correction, self.measurements = None, None
-        self._jump(estimate, poses)
+        self.past, self.detail = [(observation, T_new_old @ T) for observation, T in self.past], Detail()
+        self.jump(estimate, poses)
 
-    def detach(self, poses: list[Array]) -> None:
+    def jump(self, estimate: Estimate, poses: Poses) -> None:
+        maker, self.estimate, self.past_misfit = max(self.observations or poses), estimate, self.misfit
+        self.tie = (maker, invert(poses[maker]) @ estimate.T_world_object) if self.is_hull else None
+        self.linearisations.clear()
+
+    def detach(self, poses: Poses) -> None:
         """It is about to move. Its views so far go with it, and say no more about their cameras."""
         self.past = [(each, self.estimate.T_object_world @ T) for each, T in self.views(poses, MAX_PAST)]
-        self.observations, self.past_misfit = {}, self.misfit
+        self.observations, self.past_misfit, self.detail = {}, self.misfit, self.detail._replace(cut=None)
+        self.departure, self.split, self.moves = 0.0, 0.0, self.moves + 1
         self.linearisations.clear()
-
-    def place(self, T_world_object: Array, poses: list[Array], T_world_support: Array | None) -> None:
-        """Move it, shape and all."""
-        stance = self.estimate.stance
-        if T_world_support is not None and not self.estimate.known:
-            T = invert(T_world_support) @ T_world_object
-            stance = "free" if T[2, 2] < UPRIGHT else "raised" if abs(T[2, 3]) > RESTING_GAP else "resting"
-        self._jump(replace(self.estimate, T_world_object=T_world_object, stance=stance), poses)
-
-    def _jump(self, estimate: Estimate, poses: list[Array]) -> None:
-        maker, self.estimate = max(self.observations, default=len(poses) - 1), estimate
-        self.tie = (maker, invert(poses[maker]) @ estimate.T_world_object) if estimate.is_hull else None
-        self.linearisations.clear()
+        self.joined.clear()
 
     def linearise(self, keyframe: int, T_world_camera: Array, level: int, rays: int, config: Config) -> None:
         estimate = self.estimate
         T_object_camera = estimate.T_object_world @ T_world_camera
         found = compare(estimate.field, T_object_camera, self.observations[keyframe], level, rays, config)
-        misfit = found.contradicted / max(found.evidence, 1)
-        quadratic = found.quadratic.with_noise_floor(NOISE_FLOOR + MISFIT_FLOOR * misfit**2)
-        if estimate.is_hull:
-            quadratic = Quadratic(HULL_WEIGHT * quadratic.H, HULL_WEIGHT * quadratic.g)
+        misfit, weight = found.contradicted / max(found.evidence, 1), HULL_WEIGHT if self.is_hull else 1
+        H, g = found.quadratic.with_noise_floor(VIEW_SIGMA + MISFIT_SIGMA * misfit**2)
         self.linearisations.pop(keyframe, None)
-        self.linearisations[keyframe] = Linearisation(T_object_camera, estimate.shape, quadratic, *found[2:])
+        self.linearisations[keyframe] = Linearisation(
+            T_object_camera, estimate.shape.variables, Quadratic(weight * H, weight * g), *found[2:]
+        )
 
-    def completed(self, poses: list[Array], T_world_support: Array | None) -> Estimate:
+    def completed(self, poses: Poses) -> Estimate:
         """The graph leaves out a handle that nothing has shown; the map puts it where it can best be hiding.
 
         A known object goes into the map in its mesh's frame.
         """
-        estimate = self.estimate
-        if estimate.known:
-            return estimate.with_origin(estimate.known.origin)
-        if not estimate.lacks_handle:
+        estimate, shape = self.estimate, self.estimate.shape
+        if isinstance(shape, MeshShape):
+            T = estimate.T_world_object @ rigid(None, shape.origin)
+            return replace(estimate, shape=shape.with_origin(shape.origin), T_world_object=T)
+        if not lacks_handle(shape):
             return estimate
-        if self.measurements is None:  # otherwise they, and the correction, are tied to the last guess
-            floor = _floor(estimate, T_world_support)
-            self.handle_yaw = hidden_yaw(estimate, self.views(poses, 12), self.presses, floor)
+        if self.detail.coverage is None:  # otherwise the detail is tied to the last guess
+            self.handle_yaw = hidden_yaw(estimate, self.views(poses, 12), self.presses, self._floor(estimate))
         return estimate if self.handle_yaw is None else turned(estimate, self.handle_yaw)
 
-    def published(self, poses: list[Array], T_world_support: Array | None) -> MapObject:
-        estimate = self.completed(poses, T_world_support)
-        T_shown_own = estimate.T_object_world @ self.estimate.T_world_object
+    def published(self, poses: Poses) -> MapObject:
+        estimate = self.completed(poses)
+        T_shown_own, shape = estimate.T_object_world @ self.estimate.T_world_object, estimate.shape
+        has_handle = isinstance(shape, CodedShape) and shape.with_handle
+        colours = np.vstack([observation.colours[:50] for observation, _ in self.views(poses, SAMPLED_VIEWS)])
         return MapObject(
             self.id,
-            estimate.category,
+            shape.category,
             estimate.T_world_object,
             estimate.field.frozen(),
-            self.correction,
-            _floor(estimate, T_world_support),
-            code=None if estimate.hull else estimate.shape[3:],
-            scale=None if estimate.hull else np.exp(estimate.shape[:3]),
-            handle="seen" if self.estimate.with_handle else "guessed" if estimate.with_handle else "none",
-            symmetry=_symmetry(estimate),
+            self.detail.correction,
+            self._floor(estimate),
+            handle="none" if not has_handle else "seen" if estimate is self.estimate else "guessed",
             stance=estimate.stance,
-            views=len(self.sightings),
+            views=len(self.keyframes),
             presses=round(self.presses.shares.sum()),
             misfit=float(self.misfit),
             earlier_views={observation.keyframe: T_shown_own @ T for observation, T in self.past},
-            measurements=self.measurements,
-            model=estimate.known.name if estimate.known else None,
-            symmetries=estimate.known.symmetries if estimate.known else None,
+            coverage=self.detail.coverage,
+            cut=self.detail.cut,
+            label=self.label,
+            colour=tuple(np.median(colours, axis=0).astype(int).tolist()) if len(colours) else None,
+            keyframes=self.keyframes,
+            **shape.described(),
         )
 
-
-def _floor(estimate: Estimate, T_world_support: Array | None) -> Array | None:
-    """The plane that the object rests on, in its own frame."""
-    if estimate.known:
-        return None
-    if estimate.hull or estimate.stance == "raised":
-        return np.array([0.0, 0.0, 1.0, 0.0])
-    plane = None if T_world_support is None else plane_of(estimate.T_object_world @ T_world_support)
-    return plane if plane is not None and heights(plane, estimate.field.bounds.mean(axis=0)) > 0 else None
-
-
-def _symmetry(estimate: Estimate) -> Symmetry:
-    profile, stretch = estimate.field.profile, estimate.field.stretch
-    if estimate.hull or estimate.with_handle or np.abs(profile[1]).max() > SYMMETRY_TOLERANCE:
-        return "none"
-    ovality = np.abs(profile[0] * np.log(stretch) + profile[2]) + np.abs(profile[3])
-    return "half-turn" if ovality.max() > SYMMETRY_TOLERANCE else "axial"
+    def _floor(self, estimate: Estimate) -> Array | None:
+        """The plane that it is flat against, in its own frame."""
+        if isinstance(estimate.shape, MeshShape):
+            return None
+        if self.is_hull or estimate.stance == "raised":
+            return np.array([0.0, 0.0, 1.0, 0.0])
+        plane = plane_in(self.ground, estimate.T_world_object)
+        return plane if plane is not None and heights(plane, estimate.field.bounds.mean(axis=0)) > 0 else None

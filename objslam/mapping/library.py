@@ -1,21 +1,20 @@
 """Trying an object against the user's meshes."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from objslam.config import UNITS
+from objslam.config import UNITS, Config
 from objslam.geometry.threads import on_both_cores
 from objslam.geometry.transforms import apply
 from objslam.mapping.graph import Graph
-from objslam.mapping.intake import Intake
 from objslam.mapping.landmark import Landmark
 from objslam.perception.pose.estimator import DOUBTFUL, PROPOSALS, PoseEstimator, seen_size
 from objslam.perception.pose.model import Model, load_model, model_files
 from objslam.perception.pose.search import Search, polished
 from objslam.perception.pose.verification import Verified
-from objslam.shapes.estimate import Estimate, Known, View
-from objslam.shapes.placement import slide
+from objslam.shapes.estimate import Estimate
+from objslam.shapes.fitting import slide
+from objslam.shapes.observation import View
+from objslam.shapes.shape import MeshShape
 
 VIEWS, FINAL_VIEWS = 3, 5
 MAX_MISFIT = 0.05
@@ -24,36 +23,41 @@ INCUMBENT = 0.93  # a known object's cost counts for this share, so that a symme
 MIN_SEEN_SHARE = 0.3  # of a mesh's diameter
 
 
+def _views(landmark: Landmark, graph: Graph, most: int) -> list[View]:
+    """Those with depth, the largest first, unless its keyframe has been dropped."""
+    views = [view for view in landmark.views(graph.poses, most) if view.observation.has_depth]
+    return sorted(views, key=lambda view: (view.observation.keyframe not in graph.keyframes, -view.observation.area))
+
+
 class Library:
-    def __init__(self, graph: Graph, intake: Intake) -> None:
-        self._graph, self._intake, config = graph, intake, graph.config
+    def __init__(self, config: Config) -> None:
         assert config.models is not None
         models = [load_model(path, UNITS[config.mesh_unit]) for path in model_files(config.models)]
         self._estimator = PoseEstimator(config)
         self.models = {model.name: self._estimator.prepare(model) for model in models}
 
-    def identify(self, landmark: Landmark, thorough: bool) -> Estimate | None:
+    def identify(self, landmark: Landmark, graph: Graph, thorough: bool) -> Estimate | None:
         """The mesh that explains its views best, if any does. Its present one may end the search."""
-        estimate, config = landmark.estimate, self._graph.config
-        if not (views := self._views(landmark, FINAL_VIEWS if thorough else VIEWS)):
+        estimate, config = landmark.estimate, graph.config
+        if not (views := _views(landmark, graph, FINAL_VIEWS if thorough else VIEWS)):
             return None
         limit, found = np.inf, list[tuple[float, Model, Verified]]()
-        if estimate.known is None:
+        if not isinstance(estimate.shape, MeshShape):
             free = slide(estimate.field.frozen(), estimate.T_world_object, views, ((0, 1600),), config)
             limit = free.cost / free.evidence + FREE_SHAPE_MARGIN
-        elif model := self.models.get(estimate.known.name):
+        elif model := self.models.get(estimate.shape.name):
             search = Search(model, views, config)
             search.keep(estimate.T_world_object[None])
             found.append((INCUMBENT * search.polish().cost, model, search.best))
             search.try_lookalikes()
             found.append((search.polish().cost, model, search.best))
-        if thorough or not (found and found[-1][2].verifies):
+        if views[0].observation.keyframe in graph.keyframes and (thorough or not (found and found[-1][2].verifies)):
             size = seen_size(np.vstack([apply(T, observation.points) for observation, T in views]))
             sized = [x for x in self.models.values() if MIN_SEEN_SHARE * x.diameter < size < 1.5 * x.diameter + 0.01]
             # A mesh that has failed gets one more chance, at the end, unless another has been found.
             tried = [x for x in sized if x.name not in landmark.ruled_out or (thorough and not found)]
             for model, best in zip(
-                tried, on_both_cores(lambda x: self._best(x, landmark.id, views), tried), strict=True
+                tried, on_both_cores(lambda x: self._best(x, landmark.id, views, graph), tried), strict=True
             ):
                 found.append((best.cost, model, best))
                 landmark.ruled_out.update([model.name] if best.score < DOUBTFUL / 2 else [])
@@ -61,26 +65,20 @@ class Library:
         if not found:
             return None
         _, model, best = min(found, key=lambda each: each[0])
-        known = Known(model.name, -model.centre, model.symmetries)
-        placed = replace(estimate, T_world_object=best.T_world_object, shape=np.empty(0), with_handle=False)
-        return replace(placed, stance="free", hull=model.field, known=known)
+        shape = MeshShape(estimate.shape.category, model.field, model.name, -model.centre, model.symmetries)
+        return Estimate(shape, best.T_world_object, "free")
 
-    def settle(self, landmark: Landmark) -> None:
+    def settle(self, landmark: Landmark, graph: Graph) -> None:
         """The graph knows nothing of colour, which has the last word on a round object's spin."""
         estimate = landmark.estimate
-        model = self.models.get(estimate.known.name) if estimate.known else None
-        if model and (views := self._views(landmark, 2 * FINAL_VIEWS)):
-            placed = polished(model, estimate.T_world_object, views, self._graph.config, ((0, 8000),) * 6)
-            landmark.estimate = estimate.at(placed.T_world_object, estimate.shape)
+        model = self.models.get(estimate.shape.name) if isinstance(estimate.shape, MeshShape) else None
+        if model and (views := _views(landmark, graph, 2 * FINAL_VIEWS)):
+            placed = polished(model, estimate.T_world_object, views, graph.config, ((0, 8000),) * 6)
+            landmark.estimate = estimate.at(placed.T_world_object)
 
-    def _views(self, landmark: Landmark, most: int) -> list[View]:
-        """The largest first."""
-        views = [view for view in landmark.views(self._graph.poses, most) if view.observation.has_depth]
-        return sorted(views, key=lambda view: -np.count_nonzero(view.observation.mask))
-
-    def _best(self, model: Model, number: int, views: list[View]) -> Verified:
+    def _best(self, model: Model, number: int, views: list[View], graph: Graph) -> Verified:
         index, T_world_camera = views[0].observation.keyframe, views[0].T_world_camera
-        frame, mask = self._graph.keyframes[index].frame, self._intake.labels[index] == number
-        search = Search(model, views, self._graph.config)
+        frame, mask = graph.keyframes[index].frame, graph.labels[index] == number
+        search = Search(model, views, graph.config)
         self._estimator.explore(search, lambda proposer: T_world_camera @ proposer(model, frame, mask, PROPOSALS))
         return search.best

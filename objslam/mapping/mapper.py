@@ -1,277 +1,286 @@
-"""The mapper: a keyframe or a press in, a snapshot out. Its work is bounded in iterations, so it is repeatable."""
+"""The mapper: a keyframe or a press in, a snapshot out. Its work is bounded in iterations, so it is repeatable.
 
+It owns the graph. The functions of this package are lent it for one call, and keep nothing.
+"""
+
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
 
 from objslam.config import Config
+from objslam.core.background import VOXEL, Background
 from objslam.core.contact import Contact
-from objslam.core.frame import Frame, Keyframe, Link, Masks
+from objslam.core.frame import Frame, Keyframe, Link
 from objslam.core.map_object import MapObject
 from objslam.core.object_map import ObjectMap
-from objslam.core.snapshot import Snapshot
+from objslam.core.snapshot import Difference
 from objslam.geometry.arrays import Array
 from objslam.geometry.threads import on_both_cores
-from objslam.mapping.changes import Changes, differ
+from objslam.geometry.transforms import apply, invert
+from objslam.mapping import existence
+from objslam.mapping.agreement import Agreement
+from objslam.mapping.association import Association
+from objslam.mapping.background import forget_false_planes, measure_planes, with_keyframe, without_objects
+from objslam.mapping.changes import realign, recognise_moved
 from objslam.mapping.detection import Detection
 from objslam.mapping.graph import Graph
-from objslam.mapping.intake import Intake
+from objslam.mapping.intake import take_masks
 from objslam.mapping.landmark import Landmark
-from objslam.mapping.library import Library
-from objslam.mapping.life_cycle import find_duplicate, is_ghost
-from objslam.mapping.refinement import refine
-from objslam.mapping.robot_check import RobotCheck
+from objslam.mapping.modelling import FIT_VIEWS, RUNNING_VIEWS, Modeller, add_detail, fit_to_presses, rebuild_hull
+from objslam.mapping.planes import Plane, ground_under, plane_in
+from objslam.mapping.pruning import superseded
+from objslam.mapping.publishing import Publishing
+from objslam.mapping.roster import Roster
 from objslam.mapping.saved import restore
-from objslam.mapping.support import floor_under, measure_support, stand_in_support
-from objslam.mapping.touch import Touches
-from objslam.shapes.estimate import View
-from objslam.shapes.fitting import FINE, Fit, Fitter
-from objslam.shapes.presses import NO_PRESSES, Presses
-from objslam.shapes.prior import load_prior
-from objslam.shapes.recognition import FINE_CELLS, GOOD_MISFIT, ROUGH_CELLS, hull_estimate, recognise, with_seen_handle
+from objslam.mapping.screening import differ, middle_of, objection
+from objslam.shapes.observation import View, observe
+from objslam.shapes.recognition import FINE_CELLS
+from objslam.tracking.pose_noise import SCENE_RANGE, PoseNoise, measured_noise
 
 WINDOW_SCHEDULE = ((1, 250), (0, 400))
 FINAL_RAYS, FINAL_LEVELS = 120_000, (1, 0, 0, 0, 0)
-FIT_VIEWS, RUNNING_VIEWS, FINAL_VIEWS = 5, 8, 40
-RUNNING_EFFORT, FINAL_EFFORT = (1200, 15), (4000, 50)  # of the neural SDFs: samples an object, and steps
-REFINE_EVERY = 10  # keyframes
-LOOP_GAP = 8  # keyframes
-SAME_VIEW, KEYFRAMES_OF_ONE_VIEW = 0.08, 3
+RUNNING_EFFORT, FINAL_EFFORT = (RUNNING_VIEWS, 1200, 15), (40, 4000, 50)  # of the neural SDFs: views, samples, steps
+REFINE_EVERY, LOOP_GAP, LOOP_SHARE = 10, 8, 0.1  # keyframes; keyframes; of all keyframes, between two loop closures
+SAME_PLACE, ALARMS = 0.06, 3
 
 
 class Mapper:
     def __init__(self, config: Config) -> None:
-        self.config, self.prior, self.graph = config, load_prior(config.shape_prior), Graph(config)
-        self.intake, self.touches, self._robot = Intake(self.graph), Touches(self.graph), RobotCheck()
-        self.changes, self.detection = Changes(self.graph, self.touches, self._fitter), Detection(self.graph)
-        self.library = Library(self.graph, self.intake) if config.models else None
+        self.config, self.graph, self.roster, self._modeller = (
+            config,
+            Graph(config, PoseNoise.stated(config)),
+            Roster(),
+            Modeller(config),
+        )
+        self.detection, self._agreement, self._publishing = Detection(config), Agreement(), Publishing()
+        self._background, self._taken_in = Background(), dict[int, tuple[Array, Array | None]]()  # pose, passing pixels
+        self._T_given_world: Array | None = None
+        self._alarms: deque[Array] = deque(maxlen=300)  # where frames between keyframes have shown a change
+        self._dropped, self._closed_at = list[int](), 0
 
-    def add(self, *keyframes: Keyframe) -> Snapshot:
-        """Only the last is searched for objects. There are several when the mapper has fallen behind a live camera."""
-        graph, index = self.graph, keyframes[-1].index
+    def add(self, *keyframes: Keyframe) -> Difference:
+        """Only each camera's last is searched for objects. There are several when a live mapper has fallen behind."""
+        graph, last = self.graph, {each.frame.sensor.name: each.index for each in keyframes}
         for keyframe in keyframes:
             graph.add_keyframe(keyframe)
-            self._robot.add(keyframe)
-            self.intake.supports.append(measure_support(graph, keyframe.index, keyframe.frame))
-            if keyframe.index < index:
-                self.intake.skip(keyframe.index)
-        self._take_masks(index, self.detection.masks(keyframe))
-        in_view = [landmark for landmark in graph.landmarks if index in landmark.observations]
-        for landmark in in_view:
-            self._reconsider(landmark)
-        window = range(max(0, min(index + 1 - self.config.window, keyframes[0].index)), index + 1)
-        graph.optimise(window, in_view, WINDOW_SCHEDULE)
-        if self._closes_loop(keyframe, in_view):
-            graph.solve(range(index + 1), graph.landmarks)
-        self._prune()
-        if (index + 1) % REFINE_EVERY == 0 and not self.config.real_time:
-            fresh = [each for each in graph.landmarks if max(each.sightings) > index - REFINE_EVERY]
-            self._refine(fresh, RUNNING_VIEWS, *RUNNING_EFFORT)
+            if keyframe.index in last.values():
+                self._take(keyframe, list(graph.poses)[-max(self.config.window, len(keyframes)) :])
+        if keyframes[-1].index % REFINE_EVERY == REFINE_EVERY - 1 and not self.config.real_time:
+            fresh = [each for each in graph.landmarks if max(each.keyframes) > keyframes[-1].index - REFINE_EVERY]
+            add_detail(fresh, graph, *RUNNING_EFFORT)
         return self._snapshot()
 
     def detect_ahead(self, keyframe: Keyframe) -> None:
         self.detection.start(keyframe)
 
-    def sees_change(self, frame: Frame, link: Link) -> bool:
-        """Whether a frame that is not a keyframe shows an object come or gone."""
-        graph = self.graph
-        T_world_camera = graph.poses[link.other] @ link.T_other_camera
-        if self.changes.in_doubt(frame, T_world_camera):
-            # A doubt that keyframes from here have not settled must not fill the memory with more.
-            here = [i for i, T in enumerate(graph.poses) if np.abs(T - T_world_camera).max() < SAME_VIEW]
-            if len(here) < KEYFRAMES_OF_ONE_VIEW or differ(graph, here[-1], frame, T_world_camera):
-                return True
-        support = graph.support_in(T_world_camera)
-        return self.intake.has_new_object(frame, self.detection.now(frame), T_world_camera, support)
+    def sees_change(self, frame: Frame, link: Link) -> str | None:
+        """The name of its camera, if a frame that is not a keyframe shows an object come, go or move."""
+        graph, link, masks = self.graph, self.graph.anchored(link), self.detection.now(frame)
+        T, places = graph.poses[link.other] @ link.T_other_camera, []
+        seen = Association(graph, frame, masks.labels, T)
+        places += [
+            x.estimate.middle for x, look in seen.looks.items() if look.doubt > existence.DISTURBED or look.changed
+        ]
+        for label, match in seen.assign(list(seen.looks)).items():
+            if not match.owners or existence.fresh_share(match.owners[0], match.points, graph) > existence.DISTURBED:
+                ground = plane_in(match.ground, T)
+                observation = observe(max(graph.poses) + 1, frame, masks.labels, label, ground)
+                if observation and not self._objection(
+                    View(observation, T), frame, masks.labels == label, match.ground
+                ):
+                    places.append(apply(T, middle_of(observation, ground)))
+        # A detector repeats its mistakes. Each costs a keyframe, so a place gets few tries until its depth changes.
+        untried = [x for x in places if sum(np.linalg.norm(x - alarm) < SAME_PLACE for alarm in self._alarms) < ALARMS]
+        if places and not untried and differ(graph.frame(link.other), graph.poses[link.other], frame, T, graph.slack):
+            self._alarms.clear()
+            untried = places
+        self._alarms += untried
+        return frame.sensor.name if untried else None
 
-    def polish(self) -> Snapshot | None:
+    def polish(self) -> Difference | None:
         """In a spare moment, fit the correction that is most out of date."""
-        stale = [x for x in self.graph.landmarks if x.measurements is None or len(x.sightings) > 1.3 * x.refined_with]
-        if not stale:
+        if not (stale := [each for each in self.graph.landmarks if len(each.keyframes) > 1.3 * each.detail.views]):
             return None
-        self._refine([min(stale, key=lambda each: each.refined_with)], RUNNING_VIEWS, *RUNNING_EFFORT)
+        add_detail([min(stale, key=lambda each: each.detail.views)], self.graph, *RUNNING_EFFORT)
         return self._snapshot()
 
     def anchor(self, T_given_world: Array) -> None:
-        self.intake.T_given_world = T_given_world
+        self._T_given_world = T_given_world
 
-    def hold(self, number: int) -> Snapshot:
-        self.changes.hold(number)
+    def hold(self, number: int) -> Difference:
+        """A keyframe that was still on its way may have found its place empty, or merged it into another."""
+        for landmark in [each for each in self.graph.landmarks if each.id == number]:
+            self.roster.depart(self.graph, landmark, "")
+        for landmark in [each for each in self.roster.absent if each.id == number]:
+            del self.roster.absent[landmark]
+            self.roster.held.append(landmark)
         return self._snapshot()
 
-    def release(self, number: int, motion: Array) -> Snapshot:
-        self.changes.release(number, motion)
+    def release(self, number: int, motion: Array) -> Difference:
+        for landmark in [each for each in self.roster.held if each.id == number]:
+            T, landmark.since = motion @ landmark.estimate.T_world_object, max(self.graph.poses)
+            self.roster.held.remove(landmark)
+            middle = apply(motion, landmark.estimate.middle)[None]
+            self.roster.place(self.graph, landmark, T, ground_under(middle, self.graph.supports))
         return self._snapshot()
 
-    def restore(self, saved: ObjectMap, keyframes: list[Frame], presses: list[Contact], fit: bool = True) -> Snapshot:
-        restore(self.intake, self.prior, saved, keyframes)
-        self.touches.add(presses)
-        self.touches.assign()
-        self._refine(self.graph.landmarks if fit else [], RUNNING_VIEWS, *RUNNING_EFFORT)
-        return self._snapshot()
+    def restore(self, saved: ObjectMap, keyframes: list[Frame], presses: list[Contact], fit: bool = True) -> Difference:
+        graph, roster = self.graph, self.roster
+        restore(saved, keyframes, self._modeller.prior, graph)
+        roster.last_id = max([*(int(labels.max()) for labels in graph.labels.values()), *(x.id for x in saved.objects)])
+        roster.relabelled, self._background = set(graph.labels), saved.background
+        self._taken_in = {index: (T, None) for index, T in graph.poses.items()}
+        if not saved.background.tiles:
+            self._rebuild_background()
+        roster.presses.add([each for each in presses if each.object_id is not None], graph, {})
+        roster.presses.assign(graph)
+        roster.presses.keep_unowned([each for each in presses if each.object_id is None])
+        add_detail(graph.landmarks if fit else [], graph, *RUNNING_EFFORT)
+        answer = self._snapshot()
+        return replace(answer, rest=replace(answer.rest, events=()))
 
-    def touch(self, contacts: list[Contact]) -> Snapshot:
-        touched = self._take(contacts)
-        if touched:
+    def touch(self, contacts: list[Contact], motions: dict[int, Array]) -> Difference:
+        """`motions` has how far each attached object had been carried, by id."""
+        carried = {each: motions[each.id] for each in self.roster.held if each.id in motions}
+        self.roster.presses.add(contacts, self.graph, carried)
+        if touched := self._fit_touched():
             self.graph.optimise((), touched, WINDOW_SCHEDULE[-1:])
-        self._refine(touched, RUNNING_VIEWS, *RUNNING_EFFORT)
+        add_detail(touched, self.graph, *RUNNING_EFFORT)
         return self._snapshot()
 
-    def finish(self) -> Snapshot:
+    def finish(self) -> Difference:
         """Weigh every category again with all that was seen and felt, optimise the whole graph, and fit the fields."""
-        graph, cameras = self.graph, range(len(self.graph.poses))
-        if cameras:
+        graph, roster = self.graph, self.roster
+        if cameras := list(graph.poses):
+            graph.noise = measured_noise(graph.keyframes, cameras, self.config)
             graph.solve(cameras, graph.landmarks)
-            self.touches.assign()
+            roster.presses.assign(graph)
             for landmark in graph.landmarks:
-                if landmark.past and landmark.observations:
-                    self.changes.realign(landmark)
-            self._recognise(graph.landmarks, thorough=True)
-            self._prune(final=True)
-            self.touches.assign()
+                landmark.unlike.clear()
+                if not landmark.past and landmark.existence < 2 * existence.SURE_MASK:
+                    landmark.existence += existence.earlier_votes(landmark, graph)
+            recognise_moved(list(graph.landmarks), graph, roster)
+            for landmark in [each for each in graph.landmarks if each.past and each.observations]:
+                realign(landmark, graph, roster)
+            forget_false_planes(graph.landmarks, graph, final=True)
+            self._modeller.recognise(graph.landmarks, graph, thorough=True)
+            count = len(graph.landmarks)
+            self._prune(list(graph.landmarks), final=True)
+            roster.presses.assign(graph)
             self._settle(cameras, graph.landmarks)
+            shifts = (
+                apply(invert(T) @ graph.poses[i], np.array([0, 0, 1.0])) - [0, 0, 1]
+                for i, (T, _) in self._taken_in.items()
+            )
+            if max(map(np.linalg.norm, shifts), default=0) > VOXEL / 2 or len(graph.landmarks) < count:
+                self._rebuild_background()
+            self._background = without_objects(self._background, graph.landmarks, graph)
         return self._snapshot()
 
     def refit_touched(self, contacts: list[Contact]) -> list[MapObject]:
         """Finish again just the objects that `contacts` are on, under fixed cameras."""
-        touched = self._take(contacts)
-        self._recognise(touched, thorough=True)
-        self._settle(range(0), touched)
-        return [each.published(self.graph.poses, self.graph.T_world_support) for each in touched]
+        self.roster.presses.add(contacts, self.graph, {})
+        self._modeller.recognise(touched := self._fit_touched(), self.graph, thorough=True)
+        self._settle([], touched)
+        objects = self._publishing.objects(self.graph, [], self._background)
+        return [item for item in objects if item.id in {each.id for each in touched}]
 
-    def _take_masks(self, index: int, masks: Masks) -> None:
-        graph = self.graph
-        self.changes.take_out_gone(index)
-        sightings = self.intake.take(index, masks)
-        fits = on_both_cores(
-            lambda new: recognise(self.prior, self._fitter([View(new.observation, graph.poses[index])]), new.category),
-            sightings,
+    def _take(self, keyframe: Keyframe, window: list[int]) -> None:
+        graph, roster, index, masks = self.graph, self.roster, keyframe.index, self.detection.masks(keyframe)
+
+        def objection(view: View, mask: Array, ground: Plane | None) -> str | None:
+            return self._objection(view, keyframe.frame, mask, ground)
+
+        graph.slack = self._agreement.slack
+        if keyframe.frame.T_world_camera is not None and index and not any(link.measured for link in keyframe.links):
+            graph.slack = np.hypot(graph.slack, 3 * np.hypot(graph.noise.position, SCENE_RANGE * graph.noise.rotation))
+        if index % REFINE_EVERY == REFINE_EVERY - 1:
+            graph.noise = measured_noise(graph.keyframes, list(graph.poses)[-4 * REFINE_EVERY :], self.config)
+        measure_planes(index, masks.labels, graph)
+        for landmark in take_masks(index, masks, graph, roster, self._modeller.prior, objection):
+            self._modeller.identify(landmark, graph)
+        recognise_moved([each for each in graph.landmarks if index in each.observations], graph, roster)
+        in_view = [landmark for landmark in graph.landmarks if index in landmark.observations]
+        for landmark in in_view:
+            if not landmark.past:
+                self._modeller.reconsider(landmark, graph)
+            elif len(landmark.observations).bit_count() == 1:  # it keeps the shape that it had, until the end
+                realign(landmark, graph, roster)
+        graph.optimise(window, in_view, WINDOW_SCHEDULE)
+        if self._closes_loop(keyframe, in_view):
+            graph.solve(list(graph.poses), graph.landmarks)
+        self._agreement.add(keyframe, graph)
+        graph.slack = self._agreement.slack
+        self._prune(near := graph.before(graph.poses[index]))
+        forget_false_planes(near, graph)
+        self._taken_in[index] = graph.poses[index], masks.passing
+        unmasked = [each for each in near if each in graph.landmarks and index not in each.observations]
+        self._background = without_objects(
+            with_keyframe(self._background, index, masks.passing, graph), unmasked, graph
         )
-        for (number, category, observation), fit in zip(sightings, fits, strict=True):
-            graph.landmarks.append(Landmark(number, fit.estimate, {index: observation}, past_misfit=fit.misfit))
-            graph.landmarks[-1].labels.update([category] if category else [])
-            graph.landmarks[-1].replace_estimate(fit.estimate, graph.poses)
-            self._identify(graph.landmarks[-1])
-        self.changes.follow_nudged(index)
-        for landmark, newcomer in self.changes.recognise_moved():
-            for shown in landmark.observations:
-                self.intake.relabel(shown, newcomer.id, landmark.id)
+        for old in superseded(graph, graph.landmarks + roster.held, index):
+            graph.drop_keyframe(old, index)
+            self._taken_in.pop(old, None)
+            self._dropped.append(old)
 
-    def _take(self, contacts: list[Contact]) -> list[Landmark]:
+    def _objection(self, view: View, frame: Frame, mask: Array, ground: Plane | None) -> str | None:
+        plane = plane_in(ground, view.T_world_camera)
+        return objection(view, frame, mask, plane, self.graph, self._background, self._T_given_world)
+
+    def _fit_touched(self) -> list[Landmark]:
         """Fit objects to their new presses. One that grows into unseen space may then reach more of them."""
-        self.touches.add(contacts)
         touched: list[Landmark] = []
-        while gained := self.touches.assign():
+        while gained := self.roster.presses.assign(self.graph):
             for landmark in gained:
-                if landmark.estimate.is_hull:
-                    self._rebuild_hull(landmark, RUNNING_VIEWS, ROUGH_CELLS)
-                elif not landmark.estimate.known:
-                    fitter = self._fitter(landmark.views(self.graph.poses, FIT_VIEWS), landmark.presses)
-                    refined = fitter.refine(with_seen_handle(landmark.estimate, fitter), ((2, 1200), *FINE))
-                    landmark.replace_estimate(refined, self.graph.poses)
+                fit_to_presses(landmark, self.graph)
             touched += [each for each in gained if each not in touched]
         return touched
 
-    def _settle(self, cameras: range, landmarks: list[Landmark]) -> None:
-        rays = max(FINAL_RAYS // max(sum(len(each.observations) for each in landmarks), 1), 200)
-        self.graph.optimise(cameras, landmarks, tuple((level, rays) for level in FINAL_LEVELS))
-        for landmark in landmarks:
-            if self.library:
-                self.library.settle(landmark)
-            if landmark.estimate.is_hull:
-                self._rebuild_hull(landmark, FINAL_VIEWS, FINE_CELLS)
-                present = replace(landmark, past=[]).views(self.graph.poses, FIT_VIEWS)
-                for observation, T_world_camera in present:  # for its misfit
-                    landmark.linearise(observation.keyframe, T_world_camera, 0, 300, self.config)
-        self._refine(landmarks, FINAL_VIEWS, *FINAL_EFFORT)
+    def _settle(self, cameras: list[int], landmarks: list[Landmark]) -> None:
+        def rebuild(hull: Landmark) -> None:
+            rebuild_hull(hull, graph, FINAL_EFFORT[0], FINE_CELLS)
+            for observation, T_world_camera in hull.views(graph.poses, FIT_VIEWS, with_past=False):  # for its misfit
+                hull.linearise(observation.keyframe, T_world_camera, 0, 300, self.config)
 
-    def _fitter(self, views: list[View], presses: Presses = NO_PRESSES) -> Fitter:
-        T_world_support = self.graph.T_world_support
-        if T_world_support is None:
-            T_world_support = stand_in_support(self.graph.keyframes[0].frame, self.graph.poses[0])
-        return Fitter(views, T_world_support, self.config, presses)
+        graph, rays = self.graph, max(FINAL_RAYS // max(sum(len(each.observations) for each in landmarks), 1), 200)
+        graph.optimise(cameras, landmarks, tuple((level, rays) for level in FINAL_LEVELS))
+        if library := self._modeller.library:
+            for landmark in landmarks:
+                library.settle(landmark, graph)
+        on_both_cores(rebuild, [each for each in landmarks if each.is_hull])
+        add_detail(landmarks, graph, *FINAL_EFFORT)
 
-    def _recognise(self, landmarks: list[Landmark], thorough: bool = False) -> None:
-        def search(landmark: Landmark) -> Fit:
-            return recognise(
-                self.prior, self._fitter_of(landmark, FIT_VIEWS), landmark.label, landmark.estimate, thorough
-            )
-
-        unknown = [each for each in landmarks if not (each.estimate.known and self._identify(each, thorough))]
-        for landmark, fit in zip(unknown, on_both_cores(search, unknown), strict=True):
-            was_known = landmark.estimate.known
-            landmark.replace_estimate(fit.estimate, self.graph.poses)
-            if not was_known:
-                self._identify(landmark, thorough)
-        for landmark in landmarks:
-            landmark.recognised_with = len(landmark.observations)
-
-    def _identify(self, landmark: Landmark, thorough: bool = False) -> bool:
-        """Whether it is one of the user's meshes. One from a saved map stays so, even if its file is not given."""
-        known = landmark.estimate.known
-        if self.library is None or (known and known.name not in self.library.models):
-            return known is not None
-        if found := self.library.identify(landmark, thorough):
-            landmark.replace_estimate(found, self.graph.poses)
-        return found is not None
-
-    def _fitter_of(self, landmark: Landmark, views: int) -> Fitter:
-        fitter = self._fitter(landmark.views(self.graph.poses, views), landmark.presses)
-        return fitter._replace(floor=floor_under(landmark, self.graph))
-
-    def _rebuild_hull(self, landmark: Landmark, views: int, cells: int) -> None:
-        hull = hull_estimate(self.prior, self._fitter_of(landmark, views), landmark.estimate.category, cells)
-        landmark.replace_estimate(hull, self.graph.poses)
-
-    def _refine(self, landmarks: list[Landmark], views: int, samples: int, steps: int) -> None:
-        refine(self.graph, landmarks, views, samples, 0 if self.config.code_only else steps)
-
-    def _reconsider(self, landmark: Landmark) -> None:
-        """Search afresh each time the views of an ill-fitting object triple; else grow a hull or look for a handle."""
-        estimate, seen = landmark.estimate, len(landmark.observations)
-        if landmark.past:  # it keeps the shape that it had, until the end
-            if seen.bit_count() == 1:
-                self.changes.realign(landmark)
-        elif (estimate.hull or self.library or landmark.misfit > GOOD_MISFIT) and seen >= 3 * landmark.recognised_with:
-            self._recognise([landmark])
-        elif landmark.tie is not None:
-            since = sum(index > landmark.tie[0] for index in landmark.observations)
-            if since >= min(4, seen / 2):
-                self._rebuild_hull(landmark, RUNNING_VIEWS, ROUGH_CELLS)
-        elif estimate.lacks_handle:
-            found = with_seen_handle(estimate, self._fitter(landmark.views(self.graph.poses)[-2:], landmark.presses))
-            if found is not estimate:
-                landmark.replace_estimate(found, self.graph.poses)
+    def _rebuild_background(self) -> None:
+        self._background = Background()
+        for index, (_, passing) in self._taken_in.items():
+            self._background = with_keyframe(self._background, index, passing, self.graph)
+            self._taken_in[index] = self.graph.poses[index], passing
 
     def _closes_loop(self, keyframe: Keyframe, in_view: list[Landmark]) -> bool:
+        """The whole graph is solved ever more rarely as it grows, which keeps the cost of a keyframe level."""
         met_again = [sorted(each.observations)[-2] for each in in_view if len(each.observations) > 1]
         earliest = min([*met_again, *(link.other for link in keyframe.links)], default=keyframe.index)
-        return keyframe.index - earliest > LOOP_GAP
+        closes = keyframe.index - earliest > LOOP_GAP and keyframe.index - self._closed_at > LOOP_SHARE * len(
+            self.graph.poses
+        )
+        self._closed_at = keyframe.index if closes else self._closed_at
+        return closes
 
-    def _prune(self, final: bool = False) -> None:
-        graph, intake = self.graph, self.intake
-        graph.landmarks = [each for each in graph.landmarks if not is_ghost(each, graph, intake.with_masks, final)]
-        while pair := find_duplicate(graph, intake.joined):
-            kept, merged = sorted(pair, key=lambda landmark: landmark.id)
-            graph.landmarks.remove(merged)
-            kept.labels += merged.labels
+    def _prune(self, among: list[Landmark], final: bool = False) -> None:
+        graph, roster = self.graph, self.roster
+        while pair := existence.find_duplicate(graph, among := [x for x in among if x in graph.landmarks], final):
+            kept, other = sorted(pair, key=lambda landmark: landmark.id)
             kept.estimate, kept.past = pair[0].estimate, pair[0].past
-            for index, observation in merged.observations.items():
-                intake.relabel(index, merged.id, kept.id)
-                kept.observations[index] = intake.observation(index, kept.id) or observation
-            self._recognise([kept])
+            roster.absorb(graph, kept, other)
+            self._modeller.recognise([kept], graph)
+        for landmark in [each for each in among if each.existence < 0 and not each.past]:
+            roster.disbelieve(graph, landmark, "other views that show its place have no mask there")
+        for landmark in [each for each in graph.landmarks if final and existence.is_glimpse(each, graph)]:
+            roster.disbelieve(graph, landmark, "too little of it shows from behind other things")
 
-    def _snapshot(self) -> Snapshot:
-        graph, intake, groups = self.graph, self.intake, (self.graph.landmarks, self.changes.held)
-        objects, held = (tuple(each.published(graph.poses, graph.T_world_support) for each in x) for x in groups)
-        labels, intake.relabelled = {index: intake.labels[index] for index in intake.relabelled}, set()
-        return Snapshot(
-            np.array(graph.poses).reshape(-1, 4, 4),
-            objects,
-            graph.T_world_support,
-            held,
-            {each.id: each.sightings for group in groups for each in group},
-            labels,
-            self.touches.published(),
-            self._robot.disagreement,
+    def _snapshot(self) -> Difference:
+        dropped, self._dropped = self._dropped, []
+        return self._publishing.snapshot(
+            self.graph, self.roster, self._background, dropped, self._agreement.disagreement(self.graph)
         )

@@ -8,14 +8,13 @@ from objslam.config import Config, Gripper
 from objslam.core.frame import Frame
 from objslam.core.object_map import ObjectMap
 from objslam.geometry.arrays import Array
-from objslam.geometry.camera import Camera
 from objslam.geometry.threads import on_both_cores
 from objslam.planning.bodies import Body, body_of
 from objslam.planning.candidates import candidates
 from objslam.planning.clearance import World, boxes, first_clear
 from objslam.planning.space import SPACING, FreeSpace, are_free, surroundings
 
-ALL_SEEN = FreeSpace(np.empty((0, 1, 1), np.float32), np.empty((0, 4, 4)), Camera(1.0, 1.0, 0.0, 0.0, 1, 1))
+ALL_SEEN = FreeSpace(np.empty((0, 1, 1), np.float32), np.empty((0, 4, 4)), np.empty((0, 4)))
 LEAST_PAD, MOST_PAD = 0.0015, 0.012
 ATTEMPTS = 6
 SAME_PLACE, SAME_TURN = 0.012, np.cos(np.radians(25))
@@ -87,9 +86,9 @@ def plan(
 
 
 def plan_on_map(object_map: ObjectMap, keyframes: list[Frame], config: Config, count: int) -> list[Grasps]:
-    if object_map.support_plane is None:
-        reason = "the map has no support plane, so up is unknown; let the camera see the table"
+    if object_map.lowest_plane is None:
+        reason = "the map has no support, so up is unknown; let the camera see what things stand on"
         return [Grasps(item.id, [], reason) for item in object_map.objects]
-    around = surroundings(keyframes, object_map, config.depth_noise, config.obstacle_range)
+    around = surroundings(keyframes, object_map, config.obstacle_range)
     bodies = on_both_cores(body_of, object_map.objects)
-    return plan(bodies, object_map.support_plane, config.gripper, count, around.obstacles, around.free)
+    return plan(bodies, object_map.lowest_plane, config.gripper, count, around.obstacles, around.free)

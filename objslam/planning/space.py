@@ -11,8 +11,7 @@ from skimage.measure import marching_cubes
 from objslam.core.frame import Frame
 from objslam.core.object_map import ObjectMap
 from objslam.geometry.arrays import Array, inner_kernel, kernel
-from objslam.geometry.camera import Camera
-from objslam.geometry.depth import NEAREST, NOISE_FLOOR, surfels
+from objslam.geometry.depth import NEAREST, surfels
 from objslam.geometry.meshing import Mesh
 from objslam.geometry.painted import cell_numbers
 from objslam.geometry.planes import heights, transform_plane
@@ -25,9 +24,9 @@ MESH_CELLS = 3_000_000
 
 
 class FreeSpace(NamedTuple):
-    depths: Array  # (keyframes, rows, columns): how far each ray is known to be empty
+    depths: Array  # (keyframes, rows, columns): how far each ray is known to be empty; 0 beyond a picture
     T_camera_world: Array
-    camera: Camera
+    lenses: Array  # fx, fy, cx and cy of each
 
 
 @kernel
@@ -46,14 +45,22 @@ def _fill_shadows(depth: Array, focal: float) -> None:
 
 @inner_kernel
 def is_free(space: FreeSpace, x: float, y: float, z: float, since: int) -> bool:
-    camera = space.camera
+    _, rows, columns = space.depths.shape
     for n in range(since, len(space.depths)):
         T = space.T_camera_world[n]
         depth = T[2, 0] * x + T[2, 1] * y + T[2, 2] * z + T[2, 3]
         if depth > NEAREST:
-            u = (T[0, 0] * x + T[0, 1] * y + T[0, 2] * z + T[0, 3]) / depth * camera.fx + camera.cx + 0.5
-            v = (T[1, 0] * x + T[1, 1] * y + T[1, 2] * z + T[1, 3]) / depth * camera.fy + camera.cy + 0.5
-            if 0 <= u < camera.width and 0 <= v < camera.height and depth < space.depths[n, int(v), int(u)]:
+            u = (
+                (T[0, 0] * x + T[0, 1] * y + T[0, 2] * z + T[0, 3]) / depth * space.lenses[n, 0]
+                + space.lenses[n, 2]
+                + 0.5
+            )
+            v = (
+                (T[1, 0] * x + T[1, 1] * y + T[1, 2] * z + T[1, 3]) / depth * space.lenses[n, 1]
+                + space.lenses[n, 3]
+                + 0.5
+            )
+            if 0 <= u < columns and 0 <= v < rows and depth < space.depths[n, int(v), int(u)]:
                 return True
     return False
 
@@ -67,7 +74,7 @@ def are_free(space: FreeSpace, points: Array, since: int) -> Array:
 class Surroundings(NamedTuple):
     free: FreeSpace
     obstacles: Array  # points in the world's frame
-    support: Array  # points on the support plane
+    support: Array  # points on the lowest support; the others are among the obstacles
 
 
 def _posed(keyframes: list[Frame]) -> list[tuple[Frame, Array]]:
@@ -76,11 +83,13 @@ def _posed(keyframes: list[Frame]) -> list[tuple[Frame, Array]]:
     return [(frame, frame.T_world_camera) for frame in kept if frame.T_world_camera is not None]
 
 
-def surroundings(keyframes: list[Frame], object_map: ObjectMap, noise: float, reach: float) -> Surroundings:
+def surroundings(keyframes: list[Frame], object_map: ObjectMap, reach: float) -> Surroundings:
     """Obstacles count within `reach` of a camera, unless a later keyframe saw through them."""
-    posed, step = _posed(keyframes), max(1, round(keyframes[0].camera.width / WIDTH))
-    camera, depths, others, support = keyframes[0].camera.subsampled(step), [], [], []
+    posed, lenses, depths, others, support = _posed(keyframes), [], [], [], []
+    lowest = object_map.lowest_plane
     for frame, T_world_camera in posed:
+        camera = frame.camera.subsampled(step := max(1, round(frame.camera.width / WIDTH)))
+        lenses.append(camera[:4])
         depth = np.array(frame.depth[::step, ::step], np.float32)
         named = np.isin(frame.masks.labels[::step, ::step], list(frame.masks.categories)) if frame.masks else depth < 0
         filled = depth.copy()
@@ -88,10 +97,10 @@ def surroundings(keyframes: list[Frame], object_map: ObjectMap, noise: float, re
         # An object's own holes are at grazing angles: what lies before their nearest neighbours was seen through.
         holes, nearest = named & (depth == 0), cv2.erode(np.where(depth > 0, depth, np.float32(9)), np.ones((9, 9)))
         filled[holes] = nearest[holes] % 9
-        sigma, points = NOISE_FLOOR + noise * filled**2, camera.points(filled)
+        sigma, points = frame.sensor.sigma(filled), camera.points(filled)
         level = np.zeros_like(named)
-        if object_map.support_plane is not None:
-            plane = transform_plane(invert(T_world_camera), object_map.support_plane).astype(np.float32)
+        if lowest is not None:
+            plane = transform_plane(invert(T_world_camera), lowest).astype(np.float32)
             level = (filled > NEAREST) & (np.abs(heights(plane, points)) < 0.003 + 2.5 * sigma)
         # A ray that ends on the support is empty all the way.
         depths.append(filled + np.where(level & ~named, 3, -2) * sigma)
@@ -101,10 +110,12 @@ def surroundings(keyframes: list[Frame], object_map: ObjectMap, noise: float, re
         every = np.unique(cell_numbers(points[v, u], SPACING), return_index=True)[1] if len(u) else u
         seen = surfels(depth, camera, u[every], v[every])
         solid = seen.support > 0.2
-        if object_map.support_plane is not None:  # smoothing has taken the noise away
+        if lowest is not None:  # smoothing has taken the noise away
             solid &= np.abs(heights(plane, seen.points)) > 0.003 + 1.5 * sigma[v[every], u[every]]
         others.append(apply(T_world_camera, seen.points[solid]))
-    free = FreeSpace(np.array(depths, np.float32), np.array([invert(T) for _, T in posed]), camera)
+    size = np.max([each.shape for each in depths], axis=0)
+    depths = [np.pad(each, [(0, more) for more in size - each.shape]) for each in depths]
+    free = FreeSpace(np.array(depths, np.float32), np.array([invert(T) for _, T in posed]), np.array(lenses))
     surely = free._replace(depths=np.array([cv2.erode(each, np.ones((5, 5))) - 0.02 for each in free.depths]))
     obstacles = np.vstack([x[~are_free(surely, x, n + 1)] if len(x) else x for n, x in enumerate(others)])
     if len(obstacles):

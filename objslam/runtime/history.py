@@ -6,12 +6,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from objslam.core.frame import Frame, Masks
+from objslam.core.motion import Event, UnusedMask
 from objslam.core.object_map import ObjectMap
 from objslam.core.result import Result
 from objslam.core.snapshot import Snapshot
 from objslam.geometry.arrays import Array
-from objslam.geometry.planes import plane_of
 from objslam.tracking.tracker import Track
+
+MAX_UNUSED = 1000
 
 
 class Status(NamedTuple):
@@ -19,6 +21,7 @@ class Status(NamedTuple):
     time: float = 0.0  # of the latest frame
     T_world_camera: Array | None = None  # None while lost
     residual_mm: float | None = None  # the median gap between the frame's depth and the map's
+    camera: str = "camera"  # that took the frame
 
     def __str__(self) -> str:
         return self.state if self.residual_mm is None else f"{self.state}, residual {self.residual_mm:.1f} mm"
@@ -31,65 +34,99 @@ class State(NamedTuple):
     T_map_keyframes: Array  # those that the mapper has yet to see as well
     T_world_map: Array
     anchored: bool  # the world's frame is a robot's
-    motions: dict[int, Array]  # by id: how far the wrist has carried an object since the snapshot
+    motions: dict[int, Array]  # by id: how far a wrist has carried an object since the snapshot
     status: Status
     frames: int
     seconds: dict[str, float]
 
     @property
     def map(self) -> ObjectMap:
-        objects = [*self.snapshot.objects, *self.snapshot.held]
-        for i, item in enumerate(objects):
-            if item.id in self.motions:
-                objects[i] = replace(item, T_world_object=self.motions[item.id] @ item.T_world_object)
-        plane = None if self.snapshot.T_world_support is None else plane_of(self.snapshot.T_world_support)
-        return ObjectMap(tuple(sorted(objects, key=lambda item: item.id)), plane).moved(self.T_world_map)
+        objects = tuple(
+            replace(item, T_world_object=self.motions[item.id] @ item.T_world_object)
+            if item.id in self.motions
+            else item
+            for item in self.snapshot.objects
+        )
+        return ObjectMap(objects, self.snapshot.supports, self.snapshot.background).moved(self.T_world_map)
 
 
 @dataclass
 class History:
-    """Its lists only grow, so a copy in another process can be kept up with `since` and `extend`."""
+    """A copy in another process can be kept up with `since` and `extend`."""
 
     tracks: list[Track] = field(default_factory=list)
-    keyframes: list[Frame] = field(default_factory=list)
-    labels: list[tuple[int, Array]] = field(default_factory=list)  # by keyframe; a later entry replaces an earlier
+    events: list[Event] = field(default_factory=list)
+    unused_masks: list[UnusedMask] = field(default_factory=list)
+    keyframes: dict[int, Frame] = field(default_factory=dict)
+    labels: dict[int, Array] = field(default_factory=dict)
+    dropped: tuple[int, ...] = ()  # keyframes; only in the answer of `since`
 
-    @property
-    def lengths(self) -> list[int]:
-        return [len(each) for each in vars(self).values()]
+    def take(self, snapshot: Snapshot) -> None:
+        unused = list(snapshot.unused_masks[: MAX_UNUSED - len(self.unused_masks)])
+        self.extend(History([], list(snapshot.events), unused, {}, snapshot.labels, snapshot.dropped))
 
-    def since(self, lengths: list[int]) -> "History":
-        return History(*(each[start:] for each, start in zip(vars(self).values(), lengths, strict=True)))
+    def since(self, earlier: "History") -> "History":
+        return History(
+            self.tracks[len(earlier.tracks) :],
+            self.events[len(earlier.events) :],
+            self.unused_masks[len(earlier.unused_masks) :],
+            {index: frame for index, frame in self.keyframes.items() if index not in earlier.keyframes},
+            {index: labels for index, labels in self.labels.items() if earlier.labels.get(index) is not labels},
+            tuple(earlier.keyframes.keys() - self.keyframes.keys()),
+        )
 
     def extend(self, later: "History") -> None:
-        for mine, theirs in zip(vars(self).values(), vars(later).values(), strict=True):
-            mine.extend(theirs)
+        self.tracks += later.tracks
+        self.events += later.events
+        self.unused_masks += later.unused_masks
+        self.keyframes |= later.keyframes
+        self.labels |= later.labels
+        for index in later.dropped:
+            self.keyframes.pop(index, None)
+            self.labels.pop(index, None)
+
+    def paths(self, state: State) -> dict[str, tuple[Array, Array]]:
+        """Each camera's times and poses, the first to be tracked first."""
+        paths, T_world_keyframes = {}, state.T_world_map @ state.T_map_keyframes
+        for name in dict.fromkeys(track.camera for track in self.tracks):
+            own = [track for track in self.tracks if track.camera == name]
+            poses = T_world_keyframes[[x.keyframe for x in own]] @ np.array([x.T_keyframe_camera for x in own])
+            paths[name] = np.array([track.time for track in own]), poses
+        return paths
 
     def poses(self, state: State) -> Array:
-        relative = np.array([track.T_keyframe_camera for track in self.tracks]).reshape(-1, 4, 4)
-        return (state.T_world_map @ state.T_map_keyframes)[[track.keyframe for track in self.tracks]] @ relative
+        """Of the first camera."""
+        return next(iter(self.paths(state).values()))[1] if self.tracks else np.empty((0, 4, 4))
 
-    def masks(self, state: State) -> list[Masks]:
-        """Labels of objects that have left the map stay in the images, without a category."""
-        labels, snapshot = dict(self.labels), state.snapshot
-        names = {item.id: item.category for item in (*snapshot.objects, *snapshot.held)}
-        return [
-            Masks(labels[i], {number: name for number, name in names.items() if i in snapshot.sightings[number]})
-            if i in labels
-            else Masks(np.zeros(frame.depth.shape, np.uint16))
-            for i, frame in enumerate(self.keyframes)
-        ]
+    def masks(self, state: State, index: int) -> Masks:
+        """Labels of objects that have left the map stay in the image, without a category."""
+        if index not in self.labels:
+            return Masks(np.zeros(self.keyframes[index].depth.shape, np.uint16))
+        return Masks(self.labels[index], {x.id: x.category for x in state.snapshot.objects if index in x.keyframes})
 
     def result(self, state: State) -> Result:
-        placed = zip(self.keyframes, self.masks(state), state.T_world_map @ state.T_map_keyframes, strict=True)
+        """Its keyframes are numbered afresh, without those that were dropped."""
+        paths, object_map, places = self.paths(state), state.map, {index: n for n, index in enumerate(self.keyframes)}
+        times, poses = paths.pop(next(iter(paths))) if paths else (np.empty(0), np.empty((0, 4, 4)))
+        objects = tuple(
+            replace(x, earlier_views={places[i]: T for i, T in (x.earlier_views or {}).items() if i in places})
+            for x in object_map.objects
+        )
+        keyframes = [
+            replace(frame, masks=self.masks(state, i), T_world_camera=state.T_world_map @ state.T_map_keyframes[i])
+            for i, frame in self.keyframes.items()
+        ]
         return Result(
-            state.map,
-            np.array([track.time for track in self.tracks]),
-            self.poses(state),
-            [replace(frame, masks=masks, T_world_camera=T) for frame, masks, T in placed],
+            replace(object_map, objects=objects),
+            times,
+            poses,
+            keyframes,
             state.frames - len(self.tracks),
             [press.moved(state.T_world_map) for press in state.snapshot.presses],
             state.seconds,
             state.anchored,
             state.snapshot.robot_disagreement,
+            other_paths=paths,
+            events=list(self.events),
+            unused_masks=list(self.unused_masks),
         )

@@ -15,6 +15,8 @@ from objslam.core.contact import Contact
 from objslam.core.files import locked
 from objslam.core.frame import Frame
 from objslam.core.interrupts import deferred_signals, remembering_interrupts
+from objslam.core.motion import Event
+from objslam.core.relations import with_loads
 from objslam.errors import InputError
 from objslam.io.destination import claimed, unfinished_in
 from objslam.io.run_folder import remove_run
@@ -88,6 +90,7 @@ def run(
     view: Venue | None = None,
     tactile: Path | str | None = None,
     on_frame: Callable[[Slam], object] = lambda slam: None,
+    on_event: Callable[[Event], object] = lambda event: None,
     stop: threading.Event | None = None,
 ) -> Run:
     """Map a camera, a recording or any frames into the run folder `out`. Ctrl-C, SIGTERM or `stop` ends it early.
@@ -125,7 +128,7 @@ def run(
         monitor, publisher, rescue = Monitor(feed, known.poses if known else None), None, Rescue()
         if config.real_time or view:
             publisher = stack.enter_context(closing(Publisher(unfinished, config, origin.resolve().name, view)))
-        slam = stack.enter_context(Slam(config, saved, gripper_mask, monitor.on_status))
+        slam = stack.enter_context(Slam(config, saved, gripper_mask, monitor.on_status, on_event))
         stack.enter_context(deferred_signals(stop))
         if publisher:
             publisher.wait_until_ready()
@@ -210,5 +213,5 @@ def _touched(saved: Run, contacts: list[Contact]) -> Run:
     mapper = Mapper(saved.config.model_copy(update={"detector": "masks", "models": None}))
     mapper.restore(saved.map, saved.keyframes, saved.presses, fit=False)
     changed = {item.id: item for item in mapper.refit_touched(fresh)}
-    object_map = replace(saved.map, objects=tuple(changed.get(item.id, item) for item in saved.map.objects))
-    return replace(saved, map=object_map, presses=list(mapper.touches.published()))
+    object_map = replace(saved.map, objects=with_loads([changed.get(item.id, item) for item in saved.map.objects]))
+    return replace(saved, map=object_map, presses=list(mapper.roster.presses.published()))

@@ -11,6 +11,7 @@ import numpy as np
 
 from objslam.config import Config
 from objslam.core.map_object import MapObject
+from objslam.core.snapshot import Difference, Snapshot
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.io.pictures import overlay
@@ -31,7 +32,7 @@ class Publisher:
 
     def __init__(self, out: Path, config: Config, source: str, view: Venue | None) -> None:
         self._worker = Worker(f"{__name__}:_Outlet", out.resolve(), config, source, view, niceness=NICENESS)
-        self._sent, self._snapshot_sent, self._sent_at = History().lengths, object(), 0.0
+        self._sent, self._snapshot_sent, self._sent_at = History(), Snapshot(), 0.0
         self._answer: Future[str] | None = None
         self._problem, self._viewed = "", view is not None
 
@@ -50,10 +51,11 @@ class Publisher:
                 log.warning("%s", problem)
             self._problem = problem
         later, state = slam.news(self._sent)
-        self._sent, self._sent_at = [a + b for a, b in zip(self._sent, later.lengths, strict=True)], time.monotonic()
-        snapshot, self._snapshot_sent = state.snapshot is not self._snapshot_sent, state.snapshot
+        self._sent.extend(later)
+        self._sent_at, earlier, self._snapshot_sent = time.monotonic(), self._snapshot_sent, state.snapshot
+        news = None if state.snapshot is earlier else state.snapshot.since(earlier)
         picture = _thumbnail(colour).copy() if self._viewed and colour is not None else None
-        self._answer = self._worker.submit("update", later, state if snapshot else state[1:], picture, rates)
+        self._answer = self._worker.submit("update", later, news, state[1:], picture, rates)
 
     def close(self) -> None:
         self._worker.close()
@@ -86,8 +88,14 @@ class _Meshes:
 
 def _same_shape(one: MapObject, other: MapObject) -> bool:
     def parts(item: MapObject) -> list[Array]:
-        measured = item.measurements.feet if item.measurements else np.empty(0)
-        return [item.field.profile, item.field.handle, item.field.bounds, measured]
+        measured = item.coverage.feet if item.coverage else np.empty(0)
+        return [
+            item.field.profile,
+            item.field.handle,
+            item.field.bounds,
+            measured,
+            item.cut.grid if item.cut else np.empty(0),
+        ]
 
     return all(map(np.array_equal, parts(one), parts(other)))
 
@@ -108,29 +116,30 @@ class _Outlet:
     def url(self) -> str:
         return self._viewer.url if self._viewer else ""
 
-    def update(self, later: History, state: tuple, picture: Array | None, rates: str) -> str:
-        """A state without its snapshot has the last one. Returns what is wrong, if anything."""
+    def update(self, later: History, news: Difference | None, rest: tuple, picture: Array | None, rates: str) -> str:
+        """`rest` is a state without its snapshot. Returns what is wrong, if anything."""
         with self._lock:
             if self._state is None:
                 self._start = time.monotonic()
             self._history.extend(later)
-            known = isinstance(state, State) or self._state is None
-            self._state = now = State(*state) if known else State(self._state[0], *state)  # type: ignore[index]
+            snapshot = self._state.snapshot if self._state else Snapshot()
+            self._state = now = State(news.after(snapshot) if news else snapshot, *rest)
         if viewer := self._viewer:
             viewer.show_text("Tracking", str(now.status))
             viewer.show_text("Rates", rates)
-            if self._history.keyframes:
-                viewer.show_camera(now.status.T_world_camera, self._history.keyframes[0].camera)
-            if picture is not None:
+            first = next(iter(self._history.keyframes.values()), None)
+            if first and first.sensor.name == now.status.camera:
+                viewer.show_camera(now.status.T_world_camera, first.camera)
+            if picture is not None and (not first or first.sensor.name == now.status.camera):
                 viewer.show_image("Camera", picture)
         return self._problem
 
     def _work(self) -> None:
-        saved_at, saved_frames, labels_shown = -np.inf, 0, 0
+        saved_at, saved_frames, labels_shown = -np.inf, 0, -1
         while True:
             asked = self._save_now.wait(DRAW_EVERY)
             with self._lock:
-                history, state = self._history.since(History().lengths), self._state
+                history, state = self._history.since(History()), self._state
             if state is None or not history.tracks:
                 time.sleep(DRAW_EVERY * asked)
                 continue
@@ -141,8 +150,8 @@ class _Outlet:
                     saved_at, saved_frames = time.monotonic(), state.frames
                     self._checkpoint(history, state)
                 if self._viewer:
-                    self._draw(self._viewer, history, state, len(history.labels) > labels_shown)
-                    labels_shown = len(history.labels)
+                    self._draw(self._viewer, history, state, max(history.labels, default=-1) > labels_shown)
+                    labels_shown = max(history.labels, default=-1)
             except Exception as error:
                 self._problem = f"No checkpoint was saved: {error if isinstance(error, InputError) else repr(error)}"
                 if self._viewer:
@@ -164,6 +173,6 @@ class _Outlet:
         viewer.show_objects(self._meshes.of(object_map.objects, 2), object_map.support_plane)
         viewer.show_path(history.poses(state))
         if new_masks:
-            masks = history.masks(state)[index := max(dict(history.labels))]
+            masks = history.masks(state, index := max(history.labels))
             small = replace(masks, labels=_thumbnail(masks.labels)).named_only()
             viewer.show_image("Latest masks", overlay(_thumbnail(history.keyframes[index].colour), small))

@@ -1,21 +1,23 @@
-"""An object's points in the frame of the support, and the first guesses that they give."""
+"""An object's points in the frame of its ground, and the first guesses that they give."""
 
 import numpy as np
 
+from objslam.core.measurement import Measurement
 from objslam.geometry.arrays import Array
 from objslam.geometry.transforms import apply, invert
-from objslam.shapes.estimate import View
-from objslam.shapes.presses import Presses
+from objslam.geometry.visibility import sight
+from objslam.shapes.observation import View
 
-MAX_RESTING_GAP = 0.02
+MAX_RESTING_GAP, MAX_HIDDEN_FOOT = 0.02, 0.3
+JUDGES, MAX_POINTS = 8, 8000  # the first counts views
 ENOUGH_TOUCH = 6  # presses that outline an object better than its silhouette does
 
 
-def _standing_in(view: View, T_support_camera: Array) -> tuple[Array, Array]:
+def _standing_in(view: View) -> tuple[Array, Array]:
     """For a mask with no depth: the points and normals of a round object that would cast it."""
-    rays, eye = view.observation.rays, T_support_camera[:3, 3]
+    rays, T_ground_camera, eye = view.observation.rays, view.T_world_camera, view.T_world_camera[:3, 3]
     directions = (
-        np.column_stack([rays.directions, np.ones(len(rays.areas))])[rays.must_stop] @ T_support_camera[:3, :3].T
+        np.column_stack([rays.directions, np.ones(len(rays.areas))])[rays.must_stop] @ T_ground_camera[:3, :3].T
     )
     forward = directions[:, :2].mean(axis=0) / np.linalg.norm(directions[:, :2].mean(axis=0))
     sideways, ahead = np.array([-forward[1], forward[0]]), np.maximum(directions[:, :2] @ forward, 1e-3)
@@ -30,33 +32,43 @@ def _standing_in(view: View, T_support_camera: Array) -> tuple[Array, Array]:
 
 
 class Cloud:
-    def __init__(self, views: list[View], presses: Presses, T_world_support: Array, known_floor: float) -> None:
-        T_support_world, self.known_floor = invert(T_world_support), known_floor
-        self.views = [(view.observation, T_support_world @ view.T_world_camera) for view in views]
-        touched = presses.moved(T_support_world)
+    def __init__(
+        self, views: list[View], presses: Measurement, T_world_ground: Array, known_floor: float, piled: bool
+    ) -> None:
+        T_ground_world, self.known_floor, self.piled = invert(T_world_ground), known_floor, piled
+        self.views = [View(view.observation, T_ground_world @ view.T_world_camera) for view in views]
+        touched = presses.moved(T_ground_world)
         parts = [(apply(T, seen.points), seen.normals @ T[:3, :3].T) for seen, T in self.views if seen.has_depth]
         self.has_depth = bool(parts)
         if not parts and touched.shares.sum() < ENOUGH_TOUCH:
-            largest = int(
-                np.argmax([view.observation.rays.areas[view.observation.rays.must_stop].sum() for view in views])
-            )
-            parts = [_standing_in(views[largest], self.views[largest][1])]
+            parts = [_standing_in(max(self.views, key=lambda view: view.observation.area))]
+        if len(parts) > 2:
+            parts = self._owned(*(np.vstack(column) for column in zip(*parts, strict=True)))
         self.points, self.normals = (np.vstack(column) for column in zip(*parts, touched[:2], strict=True))
         self.low, self.top = (float(z) for z in np.percentile(self.points[:, 2], [1, 99.7]))
 
     def floor(self) -> float:
-        """The height of what it stands on: the support, unless its lower edge was seen well above that."""
+        """The height of what it stands on: the ground, unless its lower edge was seen, or lies far, above that."""
         if self.known_floor:
             return self.known_floor
-        if 0 < self.low < MAX_RESTING_GAP or abs(self.low) < 0.01 or not self.has_depth:
+        if -0.01 < self.low < MAX_RESTING_GAP or not self.has_depth:
             return 0.0
         under, shown = self.points[self.points[:, 2] < self.low + 0.008] - [0, 0, 0.012], 0.0
-        for observation, T_support_camera in self.views:
-            points = apply(invert(T_support_camera), under)
-            u, v, in_view = observation.camera.project(points)
-            beside = in_view & ~observation.mask[v, u] & (observation.free_depth[v, u] > points[:, 2] - 0.035)
-            shown = max(shown, beside.mean())
-        return self.low - 0.003 if shown > 0.4 or self.low < 0 else 0.0
+        for view in self.views:
+            seen = view.sight(under, 0.035)
+            shown = max(shown, ((seen.through | seen.on) & ~view.observation.mask[seen.v, seen.u]).mean())
+        return self.low - 0.003 if shown > 0.4 or self.piled or not 0 < self.low < MAX_HIDDEN_FOOT else 0.0
+
+    def _owned(self, points: Array, normals: Array) -> list[tuple[Array, Array]]:
+        """Less the points that most views have on something else: a mask's edge takes in what is behind."""
+        points, normals = (each[:: len(points) // MAX_POINTS + 1] for each in (points, normals))
+        votes = np.zeros(len(points), int)
+        for seen, T in self.views[:: len(self.views) // JUDGES + 1]:
+            margin = float(0.003 + 3 * np.median(seen.rays.sigmas))  # by which the free depth falls short
+            own = sight(points, T, seen.camera, seen.depth, margin, tap=1).on
+            votes += np.where(own, -1, sight(points, T, seen.camera, seen.free_depth, 2 * margin).on)
+        kept = votes <= max(0, np.median(votes))
+        return [(points[kept], normals[kept])]
 
     def elevation(self) -> float:
         """The angle over the horizon of the highest camera, seen from the object's top."""

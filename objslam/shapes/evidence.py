@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from objslam.core.measurement import Measurement
 from objslam.geometry.arrays import Array
 from objslam.geometry.field import Field, nearest
+from objslam.geometry.meshing import unit
 from objslam.geometry.transforms import apply
 from objslam.shapes.comparison import FINEST_SOFTNESS, NOISE_PATCH
-from objslam.shapes.estimate import Estimate, View
-from objslam.shapes.presses import Presses
+from objslam.shapes.estimate import Estimate
+from objslam.shapes.observation import View
 from objslam.shapes.renderer import render
 
 CELL = 0.004
@@ -44,16 +46,12 @@ def _at(field: Field, points: Array, towards: Array | None, sigmas: Array, count
     return Samples(feet, normals, distance, counts / sigmas**2, sigmas, walls, np.full(len(points), kind))
 
 
-def _unit(vectors: Array) -> Array:
-    return vectors / np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
-
-
 def _from_depth(field: Field, view: View, T_object_camera: Array) -> Samples:
     rays, (own, points) = view.observation.rays, view.observation.measured()
     # Flying pixels, and the table at a mask's edge, disagree with the surface around them.
     steady = np.abs(rays.depths[own, 0] - rays.depths[own, 1]) < 2.5 * rays.sigmas[own]
     points = apply(T_object_camera, points)
-    towards = _unit(T_object_camera[:3, 3] - points)
+    towards = unit(T_object_camera[:3, 3] - points)
     found = _at(field, points, towards, rays.sigmas[own], np.minimum(1, rays.areas[own] / NOISE_PATCH), DEPTH)
     facing = np.einsum("ij,ij->i", found.normals, towards)
     return found.subset(steady & (facing > MIN_FACING) & (np.abs(found.offsets) < MAX_OFFSET))
@@ -73,7 +71,7 @@ def _from_outline(field: Field, view: View, T_object_camera: Array) -> Samples:
     found = _at(field, deepest, None, np.full(len(along), OUTLINE_SIGMA), np.ones(len(along)), FREE_SPACE)
     found.kinds[stops] = SILHOUETTE
     found.offsets[~stops] -= FINEST_SOFTNESS * depths[~stops, 0] / 2
-    return found.subset(np.abs(np.einsum("ij,ij->i", found.normals, _unit(T_object_camera[:3, 3] - deepest))) < 0.4)
+    return found.subset(np.abs(np.einsum("ij,ij->i", found.normals, unit(T_object_camera[:3, 3] - deepest))) < 0.4)
 
 
 def _pooled(samples: Samples, cell: float) -> Samples:
@@ -93,10 +91,10 @@ def _pooled(samples: Samples, cell: float) -> Samples:
 
     feet, normals = (np.column_stack([average(c) for c in vectors.T]) for vectors in (samples.feet, samples.normals))
     offsets, sigmas, walls, kinds = map(average, (samples.offsets, samples.sigmas, samples.walls, samples.kinds))
-    return Samples(feet, _unit(normals), offsets, total, sigmas, walls, np.rint(kinds).astype(int))
+    return Samples(feet, unit(normals), offsets, total, sigmas, walls, np.rint(kinds).astype(int))
 
 
-def gather(estimate: Estimate, views: list[View], presses: Presses, most: int) -> Samples:
+def gather(estimate: Estimate, views: list[View], presses: Measurement, most: int) -> Samples:
     """At most about `most` samples: the patches grow with the object."""
     field = estimate.field.frozen()
     poses = [estimate.T_object_world @ view.T_world_camera for view in views]

@@ -1,21 +1,42 @@
 """Fitting one object to views whose cameras are fixed."""
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from objslam.config import Config
+from objslam.core.measurement import NOTHING, Measurement
 from objslam.geometry.arrays import Array
-from objslam.geometry.quadratic import Quadratic
-from objslam.shapes.comparison import compare
-from objslam.shapes.estimate import STEP_SIGMAS, Estimate, View
-from objslam.shapes.presses import NO_PRESSES, Presses
+from objslam.geometry.field import Field
+from objslam.geometry.quadratic import CAUCHY_SCALE2, Quadratic, descend
+from objslam.geometry.transforms import exp, invert
+from objslam.shapes.comparison import Comparison, compare
+from objslam.shapes.estimate import STEP_SIGMAS, Estimate
+from objslam.shapes.observation import View
 
-NOISE_FLOOR = 0.0007  # the error that all of one view's pixels share: the code's, and the camera's
+VIEW_SIGMA = 0.0007  # the error that all of one view's pixels share: the code's, and the camera's
+PRESS_SIGMA, PRESS_SLACK = 0.0006, 0.0015  # how closely a code can pass through a point; and more for each level
+WORST_PRESS = 25.0
 Schedule = tuple[tuple[int, int], ...]  # the pyramid's level, and the rays of all views together, for each step
 ROUGH: Schedule = ((3, 300), (3, 300), (3, 300), (2, 400), (2, 400), (2, 400), (1, 600))
 FINE: Schedule = ((1, 1200), (1, 1200), (0, 1600), (0, 1600))
 SCORING_RAYS = 2400
+NO_BELIEF = Quadratic(np.zeros((6, 6)), np.zeros(6))
+
+
+def _compared(
+    field: Field, T_object_world: Array, views: list[View], level: int, rays: int, config: Config
+) -> list[Comparison]:
+    return [compare(field, T_object_world @ T, seen, level, max(rays // len(views), 120), config) for seen, T in views]
+
+
+def pressed(estimate: Estimate, presses: Measurement, level: int = 0) -> tuple[Quadratic, float]:
+    """What the presses say about a step, and their bounded cost."""
+    presses = presses._replace(sigmas=np.hypot(presses.sigmas, PRESS_SIGMA + PRESS_SLACK * level))
+    quadratic, distance = presses.against(estimate.field, estimate.T_object_world, True)
+    costs = np.minimum(CAUCHY_SCALE2 * np.log1p((distance / presses.sigmas) ** 2 / CAUCHY_SCALE2), WORST_PRESS)
+    return quadratic, float(costs @ presses.shares)
 
 
 class Fit(NamedTuple):
@@ -28,35 +49,61 @@ class Fit(NamedTuple):
 
 class Fitter(NamedTuple):
     views: list[View]
-    T_world_support: Array
+    T_world_ground: Array  # a level frame on the support under the object, or far below it if there is none
     config: Config
-    presses: Presses = NO_PRESSES
+    presses: Measurement = NOTHING
     floor: float = 0.0  # the height of another object that it is known to stand on
+    piled: bool = False  # other objects reach under it, so it need not come down to the ground
 
     def refine(self, estimate: Estimate, schedule: Schedule) -> Estimate:
-        """Damped Gauss-Newton steps on pose, scale and code."""
-        for level, rays in schedule:
-            total, _ = estimate.beliefs(self.T_world_support)
-            for observation, T_world_camera in self.views:
-                T_object_camera = estimate.T_object_world @ T_world_camera
-                found = compare(estimate.field, T_object_camera, observation, level, self.each(rays), self.config)
-                total = total.plus(found.quadratic.with_noise_floor(NOISE_FLOOR))
+        """Damped steps on pose and shape."""
+
+        def costs(estimate: Estimate, stage: tuple[int, int]) -> Iterator[Quadratic]:
+            yield from (
+                Quadratic.of_rows(estimate.belief_rows(self.T_world_ground)),
+                estimate.damping(1 + stage[0] / 2),
+            )
+            for found in _compared(estimate.field, estimate.T_object_world, self.views, *stage, self.config):
+                yield found.quadratic.with_noise_floor(VIEW_SIGMA)
             if len(self.presses.points):
-                total = total.plus(self.presses.compare(estimate.field, estimate.T_object_world, level)[0])
-            damping = np.diag((STEP_SIGMAS * (1 + level / 2)) ** -2.0)
-            estimate = estimate.stepped(Quadratic(total.H + damping, total.g).minimum())
-        return estimate
+                yield pressed(estimate, self.presses, stage[0])[0]
+
+        return descend(estimate, schedule, costs, Estimate.stepped)
 
     def score(self, estimate: Estimate, quickly: bool = False) -> Fit:
-        rays = self.each(SCORING_RAYS // (4 if quickly else 1))
-        found = [
-            compare(estimate.field, estimate.T_object_world @ T_world_camera, observation, 0, rays, self.config)[1:]
-            for observation, T_world_camera in self.views
-        ]
-        cost, evidence, contradicted = np.sum(found, axis=0)
-        cost += self.presses.compare(estimate.field, estimate.T_object_world, 0)[1]
-        surprise = 0.0 if estimate.hull else estimate.beliefs(self.T_world_support)[1]
-        return Fit(estimate, cost, surprise, contradicted / max(evidence, 1), evidence)
+        rays = SCORING_RAYS // (4 if quickly else 1)
+        found = _compared(estimate.field, estimate.T_object_world, self.views, 0, rays, self.config)
+        cost, evidence, contradicted = np.sum([each[1:] for each in found], axis=0)
+        cost += pressed(estimate, self.presses)[1]
+        beliefs = estimate.belief_rows(self.T_world_ground)[:, -1] if len(estimate.shape.variables) else np.zeros(1)
+        return Fit(estimate, cost, float(beliefs @ beliefs), contradicted / max(evidence, 1), evidence)
 
-    def each(self, rays: int) -> int:
-        return max(rays // len(self.views), 120)
+
+class Placement(NamedTuple):
+    """The figures are from just before the last step."""
+
+    T_world_object: Array
+    cost: float
+    misfit: float
+    evidence: float
+
+
+def slide(
+    field: Field,
+    T_world_object: Array,
+    views: list[View],
+    schedule: Schedule,
+    config: Config,
+    belief: Callable[[Array], Quadratic] = lambda T: NO_BELIEF,
+) -> Placement:
+    """Damped steps on the pose of a rigid field."""
+    last: list[Comparison] = []
+
+    def costs(T: Array, stage: tuple[int, int]) -> list[Quadratic]:
+        last[:] = _compared(field, invert(T), views, *stage, config)
+        seen = (each.quadratic.with_noise_floor(VIEW_SIGMA) for each in last)
+        return [belief(T), Quadratic.damping(STEP_SIGMAS[:6] * (1 + stage[0])), *seen]
+
+    T_world_object = descend(T_world_object, schedule, costs, lambda T, step: T @ exp(step))
+    cost, evidence, contradicted = np.sum([each[1:] for each in last], axis=0)
+    return Placement(T_world_object, cost, contradicted / max(evidence, 1), max(evidence, 1))

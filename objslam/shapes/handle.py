@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from objslam.core.measurement import Measurement
 from objslam.geometry.arrays import Array
 from objslam.geometry.planes import heights
 from objslam.geometry.swept import HANDLE_X, HANDLE_Z, HEIGHT
-from objslam.geometry.transforms import about_z, apply, invert
-from objslam.shapes.estimate import Estimate, View
-from objslam.shapes.presses import Presses
+from objslam.geometry.transforms import about_z, apply
+from objslam.shapes.estimate import Estimate
+from objslam.shapes.observation import View
 from objslam.shapes.procedural import WALL_START
+from objslam.shapes.shape import CodedShape
 
 YAWS = np.linspace(-np.pi, np.pi, 72, endpoint=False)
 MIN_REACH, MAX_REACH = 0.009, 0.055  # beyond the wall
@@ -22,9 +24,12 @@ FINGER = 0.012
 
 def turned(estimate: Estimate, yaw: float) -> Estimate:
     """The estimate with a handle at `yaw` from its x axis."""
-    shape = estimate.shape.copy()
-    shape[:2] = shape[:2].mean()
-    return replace(estimate, T_world_object=estimate.T_world_object @ about_z(yaw), shape=shape, with_handle=True)
+    shape = estimate.shape
+    assert isinstance(shape, CodedShape)
+    shape = replace(
+        shape, variables=np.r_[np.full(2, shape.variables[:2].mean()), shape.variables[2:]], with_handle=True
+    )
+    return replace(estimate, T_world_object=estimate.T_world_object @ about_z(yaw), shape=shape)
 
 
 def _circular_blur(values: Array, width: float) -> Array:
@@ -32,7 +37,7 @@ def _circular_blur(values: Array, width: float) -> Array:
     return np.exp(-((apart / width) ** 2) / 2) @ values
 
 
-def seen_yaw(estimate: Estimate, views: list[View], presses: Presses) -> float | None:
+def seen_yaw(estimate: Estimate, views: list[View], presses: Measurement) -> float | None:
     """The direction in which something was seen or felt to stick out of the wall, if it was."""
     found = [(presses.points, presses.sigmas, presses.shares * PRESS_AREA)]
     for observation, T_world_camera in views:
@@ -48,7 +53,7 @@ def seen_yaw(estimate: Estimate, views: list[View], presses: Presses) -> float |
     return float(YAWS[peak.argmax()]) if peak.max() > max(MIN_AREA, 0.35 * area.sum()) else None
 
 
-def hidden_yaw(estimate: Estimate, views: list[View], presses: Presses, floor: Array | None) -> float | None:
+def hidden_yaw(estimate: Estimate, views: list[View], presses: Measurement, floor: Array | None) -> float | None:
     """The middle of the widest stretch in which a handle could be hiding; None if every yaw was seen empty.
 
     `floor` is the plane that the mug rests on, in its own frame.
@@ -59,10 +64,8 @@ def hidden_yaw(estimate: Estimate, views: list[View], presses: Presses, floor: A
     empty = np.zeros(nodes.shape[:2], bool) if floor is None else heights(floor, nodes) < 0
     for point in apply(estimate.T_object_world, presses.points[::4]):  # a finger has been there
         empty |= np.linalg.norm(nodes - point, axis=-1) < FINGER
-    for observation, T_world_camera in views:
-        points = apply(invert(T_world_camera) @ estimate.T_world_object, nodes)
-        u, v, in_view = observation.camera.project(points)
-        empty |= in_view & (observation.free_depth[v, u] > points[..., 2] + 0.005)
+    for view in views:
+        empty |= view.sight(apply(estimate.T_world_object, nodes), 0.005).through
     seen_through = empty.mean(axis=1)
     if seen_through.min() > MAX_SEEN_THROUGH:
         return None

@@ -6,15 +6,17 @@ touched, let down onto its floor, less whatever a camera has looked through and 
 
 import numpy as np
 from scipy import ndimage
+from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial import ConvexHull, KDTree
+from scipy.spatial.distance import cdist
 
 from objslam.geometry.arrays import Array, kernel
 from objslam.geometry.camera import Camera
 from objslam.geometry.field import Field, grid_field
 from objslam.geometry.transforms import about_z, apply, invert, rigid
 from objslam.shapes.cloud import Cloud
-from objslam.shapes.estimate import View
 from objslam.shapes.mirror import far_side
+from objslam.shapes.observation import View
 from objslam.shapes.renderer import FAR
 
 MIN_VOXEL, BAND = 0.0012, 0.006
@@ -24,6 +26,8 @@ LEVEL = 0.8  # the upward part of a normal above which a surface is taken to hav
 STEEPNESS = 3.0  # of the slope by which hidden surface falls away from known surface, for a camera at 45 degrees
 PRESS_RADIUS, FELT_POINTS = 0.007, 100
 PRESS_OVERRULES = 0.025  # how far from a press a mirror image is dropped
+THICKNESS, MAX_THICKNESS = 0.3, 0.03  # of what lies on a pile: a share of its width, and metres
+CROWD, LOOSE_SHARE = 8, 0.01  # points together, and of all points, that make a part and not strays
 NOISE_BLUR = 0.002  # for one view
 GUESS_WEIGHT = 0.15  # against one view
 
@@ -81,6 +85,13 @@ def _corners(cloud: Cloud, floor: float, touched: int) -> Array:
         mirrored = far_side(cloud, points[picked < seen])
         if touched:
             mirrored = mirrored[KDTree(cloud.points[seen:]).query(mirrored)[0] > PRESS_OVERRULES]
+    if cloud.piled and cloud.has_depth and not cloud.known_floor:
+        width = np.ptp(points @ np.linalg.eigh(np.cov(points.T))[1][:, 1])
+        behind = points - min(THICKNESS * width, MAX_THICKNESS) * normals
+        behind[:, 2] = np.maximum(behind[:, 2], floor - BAND)
+        return np.vstack(
+            [points, mirrored, behind, points[points[:, 2] < floor + 0.008] * [1, 1, 0] + [0, 0, floor - BAND]]
+        )
     under = points[(normals[:, 2] > LEVEL) | (points[:, 2] < floor + 0.008) | (not cloud.has_depth)]
     under = np.vstack([under, points.mean(axis=0)]) * [1, 1, 0] + [0, 0, floor - BAND]
     return np.vstack([points, mirrored, under])
@@ -127,6 +138,33 @@ def _felt(cells: Array, normals: Array, touched: int, voxel: float, size: Array)
     return felt * voxel
 
 
+def _bridged(values: Array, measured: Array, voxel: float) -> Array:
+    """Join what was measured to the main piece by the thinnest of rods: a shaft may be too fine for the fused depth."""
+    pieces, count = ndimage.label(values < 0)
+    cells = np.rint(measured).astype(int).clip(0, np.array(values.shape) - 1)
+    if not count or len(cells) < 2 * CROWD:
+        return values
+    main = np.argwhere(pieces == np.bincount(pieces[tuple(cells.T)], minlength=2)[1:].argmax() + 1)[::7]
+    apart, nearest = KDTree(main).query(measured, eps=0.5)
+    loose = np.flatnonzero(apart > 2 + BAND / voxel)
+    crowds = (
+        KDTree(measured[loose]).query_ball_point(measured[loose], BAND / voxel, return_length=True)
+        if len(loose)
+        else loose
+    )
+    if len(loose := loose[crowds >= CROWD]) < LOOSE_SHARE * len(measured):
+        return values
+    loose = loose[np.unique(cells[loose] // 3, axis=0, return_index=True)[1]]
+    nodes = np.vstack([measured[loose], main[nearest[loose[apart[loose].argmin()]]]])
+    starts, ends = minimum_spanning_tree(cdist(nodes, nodes)).nonzero()
+    rods = np.vstack(
+        [np.linspace(a, b, int(2 * np.linalg.norm(a - b)) + 2) for a, b in zip(nodes[starts], nodes[ends], strict=True)]
+    )
+    off_rods = np.ones(values.shape, bool)
+    off_rods[tuple(np.rint(rods).astype(int).clip(2, np.array(values.shape) - 3).T)] = False
+    return np.minimum(values, (ndimage.distance_transform_edt(off_rods) - 1.3) * voxel)
+
+
 def _as_distance(values: Array, evidence: Array, voxel: float) -> Array:
     """The piece with the most evidence, without cavities, as a true distance away from its surface."""
     pieces, count = ndimage.label(values < 0)
@@ -145,15 +183,13 @@ def _as_distance(values: Array, evidence: Array, voxel: float) -> Array:
     return ndimage.gaussian_filter(np.where(shell, near.clip(-voxel, voxel), far).astype(np.float32), 0.5)
 
 
-def build_hull(
-    cloud: Cloud, views: list[View], touched: int, T_world_support: Array, cells: int
-) -> tuple[Field, Array]:
+def build_hull(cloud: Cloud, views: list[View], touched: int, T_world_ground: Array, cells: int) -> tuple[Field, Array]:
     """The field, and the pose of its frame: on the floor under the middle, with x along the longest side."""
     floor = cloud.floor()
     corners = _corners(cloud, floor, touched)
     heading = np.linalg.eigh(np.cov(corners[:, :2].T))[1][:, 1]
-    T_support_object = rigid(None, (*corners[:, :2].mean(axis=0), floor)) @ about_z(np.arctan2(heading[1], heading[0]))
-    corners = apply(invert(T_support_object), corners)
+    T_ground_object = rigid(None, (*corners[:, :2].mean(axis=0), floor)) @ about_z(np.arctan2(heading[1], heading[0]))
+    corners = apply(invert(T_ground_object), corners)
     low, high = corners.min(axis=0) - [BAND, BAND, 0], corners.max(axis=0) + BAND
     voxel = max(float(np.prod(high - low) / cells) ** (1 / 3), MIN_VOXEL)
     low, band = low - 2 * voxel, max(BAND, 2 * voxel)
@@ -163,7 +199,7 @@ def build_hull(
     guess, total, weight = np.zeros((3, *size), np.float32)
     planes = ConvexHull(corners, qhull_options="QJ").equations @ T_object_voxels
     _convex_distance(np.ascontiguousarray(planes.T, np.float32), guess)
-    T_world_object = T_world_support @ T_support_object
+    T_world_object = T_world_ground @ T_ground_object
     for observation, T_world_camera in views:
         T_camera_voxels = invert(T_world_camera) @ T_world_object @ T_object_voxels
         # A side seen at a grazing angle has no depth, and masks often miss it. That must not cut through the object.
@@ -171,11 +207,11 @@ def build_hull(
         _fuse(observation.camera, observation.depth, free_depth, T_camera_voxels, band, total, weight)
     blur = max(0.6, NOISE_BLUR / np.sqrt(len(views)) / voxel)
     total, weight = ndimage.gaussian_filter(total, blur), ndimage.gaussian_filter(weight, blur)
-    T_object_support, heights = invert(T_support_object), low[2] + voxel * np.arange(size[2])
-    known, first_press = (apply(T_object_support, cloud.points) - low) / voxel, len(cloud.points) - touched
+    T_object_ground, heights = invert(T_ground_object), low[2] + voxel * np.arange(size[2])
+    known, first_press = (apply(T_object_ground, cloud.points) - low) / voxel, len(cloud.points) - touched
     hidden = guess + NOISE_SWELL
     if cloud.normals[first_press:].any():
-        felt = _felt(known, cloud.normals @ T_object_support[:3, :3].T, touched, voxel, size)
+        felt = _felt(known, cloud.normals @ T_object_ground[:3, :3].T, touched, voxel, size)
         hidden = np.maximum(felt, guess)
     elif cloud.has_depth and not all(view.observation.cut_off for view in views):
         # The lower the cameras, the less of the top they have seen.
@@ -187,4 +223,5 @@ def build_hull(
     fused = (total + GUESS_WEIGHT * hidden.clip(-band, band)) / (weight + GUESS_WEIGHT)
     # It is cut off under the floor, where the mesh is flattened later, or a base thinner than a voxel would vanish.
     values = np.maximum(np.maximum(fused, guess - 0.5 * NOISE_SWELL), -heights - 2 * voxel)
+    values = _bridged(values, known[:first_press][:: first_press // 4000 + 1], voxel) if cloud.has_depth else values
     return grid_field(_as_distance(values, weight, voxel), np.array([low, low + voxel * (size - 1)])), T_world_object

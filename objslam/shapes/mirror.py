@@ -3,7 +3,7 @@
 import numpy as np
 
 from objslam.geometry.arrays import Array
-from objslam.geometry.transforms import apply, invert
+from objslam.geometry.visibility import sight
 from objslam.shapes.cloud import Cloud
 
 TRIAL_POINTS, TRIAL_VIEWS = 250, 4
@@ -31,12 +31,10 @@ def _candidates(xy: Array, forward: Array) -> tuple[Array, Array]:
 def _looked_at(cloud: Cloud, points: Array) -> tuple[Array, Array, Array]:
     """Which points some view has looked through, which it has measured, and which lie outside every view."""
     empty, measured, inside = np.zeros((3, *points.shape[:-1]), bool)
-    for observation, T_support_camera in cloud.views[:: -(-len(cloud.views) // TRIAL_VIEWS)]:
-        local = apply(invert(T_support_camera), points)
-        u, v, in_view = observation.camera.project(local)
-        empty |= in_view & (observation.free_depth[v, u] > local[..., 2])
-        measured |= in_view & (np.abs(observation.depth[v, u] - local[..., 2]) < ON_SURFACE)
-        inside |= in_view
+    for view in cloud.views[:: -(-len(cloud.views) // TRIAL_VIEWS)]:
+        seen, (observation, T_ground_camera) = view.sight(points), view
+        empty, inside = empty | seen.through, inside | seen.in_view
+        measured |= sight(points, T_ground_camera, observation.camera, observation.depth, ON_SURFACE).on
     return empty, measured, ~inside
 
 

@@ -4,6 +4,7 @@ Masks are ragged, so depth has the last word near their edges. Missing depth is 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
@@ -12,8 +13,10 @@ import numpy as np
 from objslam.core.frame import Frame
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
-from objslam.geometry.depth import NOISE_FLOOR, surfels
+from objslam.geometry.depth import surfels
 from objslam.geometry.planes import heights
+from objslam.geometry.visibility import Sight, sight
+from objslam.shapes.appearance import tones
 from objslam.shapes.renderer import FAR
 
 MIN_PIXELS, MIN_POINTS = 120, 40
@@ -47,23 +50,42 @@ class Observation:
     depth: Array  # the object's own depth, 0 elsewhere
     free_depth: Array  # how far each pixel is known to be empty
     mask: Array  # the pixels that surely show the object
+    occluded: float  # the share of its outline that is the edge of something nearer
 
-    @property
+    @cached_property
     def has_depth(self) -> bool:
         """Glass and black plastic have masks, but little or no depth."""
         return len(self.points) >= max(MIN_POINTS, 0.08 * self.rays.must_stop.sum())
 
-    @property
+    @cached_property
     def cut_off(self) -> bool:
         """The object runs out of the picture."""
         edge = 2 * MASK_SLACK  # the crop's margin is wider, unless the picture ends
         return bool(self.mask[edge:-edge, edge:-edge].sum() < self.mask.sum())
+
+    @cached_property
+    def tones(self) -> Array:
+        return tones(self.colours)
+
+    @cached_property
+    def area(self) -> float:
+        """The solid angle that it fills."""
+        return float(self.rays.areas[self.rays.must_stop].sum())
 
     def measured(self) -> tuple[Array, Array]:
         """Which rays found the object's depth, and the unsmoothed points that they found."""
         own = self.rays.depths[:, 0] > 0
         z = self.rays.depths[own, :1]
         return own, np.hstack([self.rays.directions[own] * z, z])
+
+
+class View(NamedTuple):
+    observation: Observation
+    T_world_camera: Array
+
+    def sight(self, points_world: Array, margin: float = 0.0) -> Sight:
+        """Against the space that it knows to be empty: `through` is for points in that, by more than the margin."""
+        return sight(points_world, self.T_world_camera, self.observation.camera, self.observation.free_depth, margin)
 
 
 def _window(size: int) -> Array:
@@ -104,31 +126,34 @@ def _draw(groups: list[tuple[Array, int]], seed: int) -> tuple[Array, Array]:
 
 
 def observe(
-    keyframe: int, frame: Frame, labels: Array, label: int, support: Array | None, noise: float, slack: int = MASK_SLACK
+    keyframe: int, frame: Frame, labels: Array, label: int, ground: Array | None, slack: int = MASK_SLACK
 ) -> Observation | None:
-    """None if the mask is too small to use. `support` is the support plane in the camera's frame."""
+    """None if the mask is too small to use. `ground` is the plane under the object, in the camera's frame."""
     whole = labels == label
     if np.count_nonzero(whole) < MIN_PIXELS * (frame.camera.fx / 600) ** 2:
         return None
     window, camera = _crop(whole, frame.camera)
     mask, depth = np.ascontiguousarray(whole[window]), np.ascontiguousarray(frame.depth[window])
-    measured, sigma = depth > 0, NOISE_FLOOR + np.float32(noise) * depth**2
+    measured, sigma = depth > 0, frame.sensor.sigma(depth)
     inside = _distance_to(~mask)
 
-    on_support = np.zeros_like(mask)
-    if support is not None:
-        on_support = measured & (heights(support.astype(np.float32), camera.points(depth)) < 0.001 + 1.5 * sigma)
-        if (on_support & mask).sum() > FLAT_SHARE * mask.sum():  # too flat for depth to outline: trust the mask
-            on_support &= inside <= 1
-    own = mask & measured & ~(on_support & (inside <= slack))
+    on_ground = np.zeros_like(mask)
+    if ground is not None:
+        height = heights(ground.astype(np.float32), camera.points(depth))
+        on_ground = measured & (height < 0.001 + 1.5 * sigma) & (height > -4 * sigma - DEPTH_JUMP)
+        if (on_ground & mask).sum() > FLAT_SHARE * mask.sum():  # too flat for depth to outline: trust the mask
+            on_ground &= inside <= 1
+    own = mask & measured & ~(on_ground & (inside <= slack))
     own &= ~_strays(depth, own, mask, camera)
     # Just behind a depth edge lie flying pixels and the background that a wide mask took in.
     nearest = cv2.erode(np.where(measured, depth, np.float32(FAR)), _window(slack // 2))
     own &= depth < nearest + DEPTH_JUMP + 3 * sigma
     farthest_own = cv2.dilate(depth * (own & (inside > slack / 2)), _window(slack + 2))
-    behind = on_support | ((farthest_own > 0) & (depth > farthest_own + DEPTH_JUMP + 3 * sigma))
+    behind = on_ground | ((farthest_own > 0) & (depth > farthest_own + DEPTH_JUMP + 3 * sigma))
     own &= ~behind | (inside > slack)
-    stops = (own & ~on_support) | (~measured & (inside > slack / 2))
+    stops = (own & ~on_ground) | (~measured & (inside > slack / 2))
+    if not stops.any():  # a sheet of paper
+        stops = own
     if not stops.any():
         return None
 
@@ -154,7 +179,10 @@ def observe(
         np.where(passing, (clearance[v, u].astype(float) - 0.5) / camera.fx, -1),
         areas * np.where(passing & ~measured[v, u], 0.3, 1) / camera.fx**2,
     )
+    around = measured & ~mask & nearby & (farthest_own > 0)
+    nearest_own = cv2.erode(np.where(own & (inside > slack / 2), depth, np.float32(FAR)), _window(slack + 2))
+    occluded = float((around & (depth < nearest_own - 2 * sigma)).sum() / max(around.sum(), 1))
     usable = seen.support > 0.3
-    free_depth[on_support & ~nearby] += 0.03  # a ray that ends on the support is empty all the way
+    free_depth[on_ground & ~nearby] += 0.03  # a ray that ends on the ground is empty all the way
     surface = seen.points[usable], seen.normals[usable], frame.colour[window][v[usable], u[usable]]
-    return Observation(keyframe, rays, *surface, camera, own_depth, free_depth, stops)
+    return Observation(keyframe, rays, *surface, camera, own_depth, free_depth, stops, occluded)

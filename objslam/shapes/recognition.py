@@ -5,14 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from objslam.shapes.cloud import Cloud
-from objslam.shapes.estimate import OTHER, Estimate
+from objslam.shapes.estimate import Estimate
 from objslam.shapes.fitting import FINE, ROUGH, Fit, Fitter
 from objslam.shapes.handle import seen_yaw, turned
 from objslam.shapes.hull import build_hull
 from objslam.shapes.prior import ShapePrior
+from objslam.shapes.shape import OTHER, CodedShape, HullShape, lacks_handle
 from objslam.shapes.starts import toppled_starts, upright_starts
 
 GOOD_MISFIT = 0.04
+HIDDEN = 0.25  # the share of an outline from which an object is seen only through a gap
 ROUGH_CELLS, FINE_CELLS = 20_000, 150_000
 HANDLE_SCHEDULE = ((2, 1600), (2, 1600), (2, 1600), (1, 1600), (1, 1600))
 # Rays err together, so however many there are they count for this many against the priors below.
@@ -24,15 +26,15 @@ LABEL_BONUS, LABEL_DISCOUNT, UNLABELLED_SURPRISE, UNLABELLED_STANCE = 22.0, 0.8,
 NAMESAKE_RATIO = 1.7  # a hull keeps its detector's category if that shape ranks within this factor of it
 
 
-def hull_estimate(prior: ShapePrior, fitter: Fitter, category: str, cells: int, cloud: Cloud | None = None) -> Estimate:
-    cloud = cloud or Cloud(fitter.views, fitter.presses, fitter.T_world_support, fitter.floor)
-    field, T_world_object = build_hull(cloud, fitter.views, len(fitter.presses.points), fitter.T_world_support, cells)
-    return Estimate(prior, category, T_world_object, np.empty(0), "raised" if cloud.floor() else "resting", hull=field)
+def hull_estimate(fitter: Fitter, category: str, cells: int, cloud: Cloud | None = None) -> Estimate:
+    cloud = cloud or Cloud(fitter.views, fitter.presses, fitter.T_world_ground, fitter.floor, fitter.piled)
+    field, T_world_object = build_hull(cloud, fitter.views, len(fitter.presses.points), fitter.T_world_ground, cells)
+    return Estimate(HullShape(category, field), T_world_object, "raised" if cloud.floor() else "resting")
 
 
 def with_seen_handle(estimate: Estimate, fitter: Fitter) -> Estimate:
     """Give a mug its handle if views or presses show one and are explained better with it."""
-    yaw = seen_yaw(estimate, fitter.views, fitter.presses) if estimate.lacks_handle else None
+    yaw = seen_yaw(estimate, fitter.views, fitter.presses) if lacks_handle(estimate.shape) else None
     if yaw is None:
         return estimate
     handled = fitter.refine(turned(estimate, yaw), HANDLE_SCHEDULE)
@@ -43,20 +45,21 @@ def with_seen_handle(estimate: Estimate, fitter: Fitter) -> Estimate:
 def _rank(fit: Fit, label: str | None) -> float:
     """Lower is better."""
     estimate, cost = fit.estimate, fit.cost * min(1, EFFECTIVE_RAYS / max(fit.evidence, 1))
-    shape, stance = (fit.surprise, STANCE_PENALTIES[estimate.stance]) if not estimate.hull else (0.0, 0.0)
+    hull = isinstance(estimate.shape, HullShape)
+    shape, stance = (0.0, 0.0) if hull else (fit.surprise, STANCE_PENALTIES[estimate.stance])
     shape += max(shape - ORDINARY_SURPRISE, 0)  # the prior's tails are far too heavy
-    if estimate.category == label:
+    if estimate.shape.category == label:
         cost = LABEL_DISCOUNT * cost - LABEL_BONUS
     else:
         shape, stance = UNLABELLED_SURPRISE * shape, UNLABELLED_STANCE * stance
-    return cost + shape + stance + HULL_PENALTY * bool(estimate.hull)
+    return cost + shape + stance + HULL_PENALTY * hull
 
 
 def recognise(
     prior: ShapePrior, fitter: Fitter, label: str | None, current: Estimate | None = None, thorough: bool = False
 ) -> Fit:
     """The labelled category is tried first, and unless `thorough` a good fit, or the label "other", ends the search."""
-    cloud, fits = Cloud(fitter.views, fitter.presses, fitter.T_world_support, fitter.floor), list[Fit]()
+    cloud, fits = Cloud(fitter.views, fitter.presses, fitter.T_world_ground, fitter.floor, fitter.piled), list[Fit]()
 
     def best(candidates: list[Fit]) -> Fit:
         return min(candidates, key=lambda fit: _rank(fit, label))
@@ -73,22 +76,31 @@ def recognise(
     def settled() -> bool:
         return bool(fits) and best(fits).misfit < GOOD_MISFIT and best(fits).surprise < HULL_PENALTY / 2
 
-    if current is not None and not current.hull and not (fitter.floor and current.stance == "resting"):
+    if (
+        current
+        and isinstance(shape := current.shape, CodedShape)
+        and not (fitter.floor and current.stance == "resting")
+    ):
         polish(current)
-        if current.with_handle:
-            fits.append(fitter.score(fitter.refine(replace(current, with_handle=False), FINE)))
+        if shape.with_handle:
+            fits.append(fitter.score(fitter.refine(replace(current, shape=replace(shape, with_handle=False)), FINE)))
     categories = sorted(prior.categories, key=lambda name: name != label) if thorough or label != OTHER else []
+    if label and min(view.observation.occluded for view in fitter.views) > HIDDEN:  # anything would fit what shows
+        categories = [name for name in categories if name == label]
     for category in categories:
-        attempt(upright_starts(prior, category, cloud, fitter.T_world_support))
+        attempt(upright_starts(prior, category, cloud, fitter.T_world_ground))
         if category == label and settled() and not thorough:
             break
     for category in categories:
-        if not settled() and cloud.has_depth and (thorough or category == label):
-            attempt(toppled_starts(prior, category, cloud, fitter.T_world_support))
+        named = settled() and (category != label or best(fits).estimate.shape.category == label)
+        if not named and cloud.has_depth and (thorough or category == label):
+            attempt(toppled_starts(prior, category, cloud, fitter.T_world_ground))
     # Without depth a hull fits any silhouette, which says nothing for it.
     if not fits or label == OTHER or (cloud.has_depth and (thorough or not settled())):
-        fits.append(fitter.score(hull_estimate(prior, fitter, OTHER, ROUGH_CELLS, cloud)))
-    winner, named = best(fits), [_rank(fit, label) for fit in fits if fit.estimate.category == label]
-    if winner.estimate.hull and label and min(named, default=np.inf) < NAMESAKE_RATIO * _rank(winner, label):
-        return winner._replace(estimate=replace(winner.estimate, category=label))
+        fits.append(fitter.score(hull_estimate(fitter, OTHER, ROUGH_CELLS, cloud)))
+    plausible = [x for x in fits if x.estimate.shape.category in (label, OTHER) or x.misfit < 2 * GOOD_MISFIT]
+    winner, named = best(plausible or fits), [_rank(fit, label) for fit in fits if fit.estimate.shape.category == label]
+    near_miss = min(named, default=np.inf) < NAMESAKE_RATIO * _rank(winner, label)
+    if isinstance(winner.estimate.shape, HullShape) and label and near_miss:
+        return winner._replace(estimate=replace(winner.estimate, shape=HullShape(label, winner.estimate.field)))
     return winner

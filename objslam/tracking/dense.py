@@ -156,10 +156,17 @@ def _correlation(samples: Samples, residuals: Array, exposure: Array) -> float:
     return float(np.corrcoef(samples.values[seen], expected + residuals[seen] * samples.sigmas[seen])[0, 1])
 
 
+def residuals(reference: Reference, frame: Frame, pyramid: list[Array], T_keyframe_camera: Array) -> Array:
+    """Of the finest samples of both kinds, in deviations, without improving the pose."""
+    level, T = reference.levels[0], T_keyframe_camera
+    found = _align_level(level, pyramid[0], frame.depth, frame.camera, 1, 1, T, np.full(6, 1e12), T, np.zeros(2))
+    return np.concatenate(found[2:])
+
+
 def align(reference: Reference, frame: Frame, pyramid: list[Array], T_guess: Array, guess_sigma: float) -> Alignment:
     """Align a frame, starting from `T_keyframe_camera` = `T_guess`, which also holds what the scene leaves free."""
     T, exposure, prior = T_guess, np.zeros(2), np.full(6, guess_sigma**-2)
-    for index in reversed(range(len(pyramid))):
+    for index in reversed(range(min(len(pyramid), len(reference.levels)))):
         level = reference.levels[index]
         T, H, texture, surface = _align_level(
             level, pyramid[index], frame.depth, frame.camera, 2**index, ITERATIONS[index], T_guess, prior, T, exposure

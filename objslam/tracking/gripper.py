@@ -56,6 +56,8 @@ class Gripper:
         step = max(1, frame.camera.width // COLUMNS)
         depth = np.ascontiguousarray(frame.depth[::step, ::step])
         cells = _hanging_in(depth, self._reach)
+        if self._depth.shape != depth.shape:  # the first frame, or another mode
+            self._depth, self._votes, self._held_cells = 0 * depth, 0 * depth, None
         same = np.abs(depth - self._depth) < SAME_DEPTH
         if T_world_camera is not None and np.abs(log(invert(self._T_voted) @ T_world_camera)).max() > VOTING_MOTION:
             known = (self._votes >= VOTES) & (depth < self._depth + SAME_DEPTH)

@@ -1,23 +1,28 @@
 """Tracking against the map's objects."""
 
+from collections.abc import Iterator, Sequence
+from itertools import compress
+
 import numpy as np
 
 from objslam.core.frame import Frame
-from objslam.core.snapshot import Snapshot
-from objslam.geometry.alignment import point_rows
+from objslam.core.map_object import MapObject
+from objslam.core.measurement import Measurement
 from objslam.geometry.arrays import Array, kernel
 from objslam.geometry.camera import Camera
-from objslam.geometry.depth import NEAREST, NOISE_FLOOR
-from objslam.geometry.planes import plane_of
-from objslam.geometry.quadratic import Quadratic
+from objslam.geometry.depth import NEAREST
+from objslam.geometry.meshing import unit
+from objslam.geometry.planes import transform_plane
+from objslam.geometry.quadratic import Quadratic, descend
 from objslam.geometry.transforms import adjoint, apply, exp, invert, log
 
 SHAPE_FLOOR = 0.0015  # the error of a code, which all of an object's pixels share
 MAX_MISFIT = 0.15
 MARGIN = 0.01
-MIN_POINTS = 15
+MIN_POINTS, WIDEST_VIEW = 15, 0.55  # the cosine of the angle to a picture's corner
+NO_FLOOR = np.array([0.0, 0.0, 0.0, 1.0])
 
-ObjectPoints = dict[int, Array]  # by object id, in the camera's frame
+ObjectPoints = dict[int, Measurement]  # by object id, in the camera's frame
 
 
 @kernel
@@ -51,36 +56,48 @@ def _points_in_box(
     return points[:found]
 
 
-def sample_objects(snapshot: Snapshot, frame: Frame, T_world_camera: Array, count: int) -> ObjectPoints:
-    """Measured points inside each well-fitted object's box, from about `count` pixels each. It needs no masks."""
-    support, found = snapshot.T_world_support, {}
-    floor = np.array([0.0, 0.0, 0.0, 1.0]) if support is None else plane_of(invert(T_world_camera) @ support)
-    for item in snapshot.objects:
-        if item.misfit <= MAX_MISFIT:
-            T_object_camera = invert(item.T_world_object) @ T_world_camera
-            found[item.id] = _points_in_box(frame.depth, frame.camera, T_object_camera, item.field.bounds, floor, count)
-    return {number: points for number, points in found.items() if len(points) >= MIN_POINTS}
+class Landmarks:
+    """The objects of one snapshot that are at rest and well fitted."""
 
+    def __init__(self, objects: Sequence[MapObject]) -> None:
+        self._items = {item.id: item for item in objects if item.misfit <= MAX_MISFIT and item.motion == "at rest"}
+        self._places = np.reshape([item.T_world_object[:3, 3] for item in self._items.values()], (-1, 3))
 
-def align_to_objects(
-    snapshot: Snapshot, seen: ObjectPoints, T_prior: Array, information: Array, noise: float, slacks: tuple[float, ...]
-) -> tuple[Array, float, float]:
-    """Weigh the objects against a prior on `T_world_camera`. Each step has its own slack, in metres.
+    def sample(self, frame: Frame, T_world_camera: Array, count: int, coded_only: bool = False) -> ObjectPoints:
+        """Measured points inside each object's box, from about `count` pixels each. It needs no masks."""
+        found, ahead = {}, unit(apply(invert(T_world_camera), self._places))[:, 2] > WIDEST_VIEW
+        for item in compress(self._items.values(), ahead):
+            if item.code is not None or not coded_only:
+                T_object_camera = invert(item.T_world_object) @ T_world_camera
+                floor = NO_FLOOR if item.floor is None else transform_plane(invert(T_object_camera), item.floor)
+                points = _points_in_box(frame.depth, frame.camera, T_object_camera, item.field.bounds, floor, count)
+                if len(points) >= MIN_POINTS:
+                    found[item.id] = Measurement(
+                        points, -unit(points), frame.sensor.sigma(points[:, 2]), np.ones(len(points))
+                    )
+        return found
 
-    Returns the pose, the share of points that lie on their objects, and their median distance.
-    """
-    T, agreeing, objects = T_prior, 0, [item for item in snapshot.objects if item.id in seen]
-    for slack in slacks:
-        total, agreeing, gaps = Quadratic(information, information @ log(invert(T_prior) @ T)), 0, []
-        for item in objects:
-            T_object_camera = invert(item.T_world_object) @ T
-            points = apply(T_object_camera, seen[item.id])
-            towards, sigmas = T_object_camera[:3, 3] - points, NOISE_FLOOR + noise * seen[item.id][:, 2] ** 2
-            towards /= np.sqrt((towards**2).sum(axis=1, keepdims=True))
-            rows, distance = point_rows(item.field, points, towards, sigmas + slack, False)
-            total = total.plus(Quadratic.of_rows(rows).with_noise_floor(SHAPE_FLOOR).through(-adjoint(T_object_camera)))
-            agreeing += int((np.abs(distance) < 2 * sigmas + SHAPE_FLOOR).sum())
-            gaps.append(np.abs(distance))
-        T = T @ exp(total.minimum())
-    every = np.concatenate(gaps or [np.full(1, np.inf)])
-    return T, agreeing / len(every), float(np.median(every))
+    def align(
+        self, seen: ObjectPoints, T_prior: Array, information: Array, slacks: tuple[float, ...]
+    ) -> tuple[Array, float, float]:
+        """Weigh the objects against a prior on `T_world_camera`. Each step has its own slack, in metres.
+
+        Returns the pose, the share of points that lie on their objects, and their median distance.
+        """
+        gaps: dict[int, Array] = {}
+
+        def costs(T: Array, slack: float) -> Iterator[Quadratic]:
+            yield Quadratic(information, information @ log(invert(T_prior) @ T))
+            for number in sorted(seen.keys() & self._items.keys()):
+                item, measured = self._items[number], seen[number]
+                T_object_camera = invert(item.T_world_object) @ T
+                cost, gaps[number] = measured._replace(sigmas=measured.sigmas + slack).against(
+                    item.field, T_object_camera, False
+                )
+                yield cost.with_noise_floor(SHAPE_FLOOR).through(-adjoint(T_object_camera))
+
+        T = descend(T_prior, slacks, costs, lambda T, step: T @ exp(step))
+        if not gaps:
+            return T, 0.0, np.inf
+        every, sigmas = np.abs(np.concatenate(list(gaps.values()))), np.concatenate([seen[n].sigmas for n in gaps])
+        return T, float((every < 2 * sigmas + SHAPE_FLOOR).mean()), float(np.median(every))

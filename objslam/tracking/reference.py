@@ -8,7 +8,7 @@ import numpy as np
 from objslam.core.frame import Frame
 from objslam.geometry.arrays import Array, kernel
 from objslam.geometry.camera import Camera
-from objslam.geometry.depth import NOISE_FLOOR, Surfels, grid_surfels, surfels
+from objslam.geometry.depth import Surfels, grid_surfels, surfels
 
 COARSEST_WIDTH = 56
 SAMPLES = (4000, 2000, 1000, 700, 500, 500, 500)  # of each kind, from the finest level up
@@ -36,6 +36,7 @@ class Reference(NamedTuple):
     sketch: Array  # points with their grey levels, for judging overlap and for relocalising
     thumbnail: Array
     range: float  # the median depth
+    name: str  # of its camera
 
 
 def grey_pyramid(colour: Array) -> list[Array]:
@@ -91,17 +92,19 @@ def _by_rarity(seen: Surfels) -> Array:
     return np.argsort(np.random.default_rng(0).random(len(bins)) * np.bincount(bins, minlength=1)[bins] ** 0.7)
 
 
-def make_reference(frame: Frame, pyramid: list[Array], depth_noise: float) -> Reference:
+def make_reference(frame: Frame, pyramid: list[Array]) -> Reference:
     seen = grid_surfels(frame.depth, frame.camera, 3 * SAMPLES[0])
     order, levels = _by_rarity(seen), []
     for level, image in enumerate(pyramid):
         chosen = np.sort(order[: SAMPLES[level]])
         points, normals = seen.points[chosen], seen.normals[chosen]
-        sigmas = NOISE_FLOOR + depth_noise * points[:, 2] ** 2
+        sigmas = frame.sensor.sigma(points[:, 2])
         surface = Samples(points, _jacobians(points, normals), np.zeros(len(points)), sigmas)
         levels.append(Level(_texture(image, frame.depth, frame.camera, level), surface))
     sketch = _sketch(seen.points[:: max(1, len(seen.points) // SKETCH_POINTS)], frame.camera, pyramid)
-    return Reference(levels, sketch, pyramid[-1], float(np.median(sketch[:, 2])) if len(sketch) else 1.0)
+    return Reference(
+        levels, sketch, pyramid[-1], float(np.median(sketch[:, 2])) if len(sketch) else 1.0, frame.sensor.name
+    )
 
 
 def sketch_of(frame: Frame, pyramid: list[Array]) -> Array:

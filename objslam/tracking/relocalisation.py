@@ -1,6 +1,6 @@
 """Finding a lost camera. The support gives its tilt and height; the map seen from above gives the rest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -8,10 +8,10 @@ import numpy as np
 from scipy import fft
 
 from objslam.core.frame import Frame
+from objslam.core.support import Support
 from objslam.geometry.arrays import Array
 from objslam.geometry.planes import frame_on
 from objslam.geometry.transforms import about_z, apply, invert, rigid, turn
-from objslam.geometry.visibility import verdict
 from objslam.perception.detection.support import support_of
 from objslam.tracking.dense import Alignment
 from objslam.tracking.reference import Reference, sketch_of
@@ -68,10 +68,13 @@ class _Candidate(NamedTuple):
 class Relocaliser:
     """For one state of the map."""
 
-    def __init__(self, references: Sequence[Reference], poses: Array, T_world_support: Array | None) -> None:
+    def __init__(self, references: Mapping[int, Reference], poses: Array, supports: Sequence[Support]) -> None:
         self._references, self._poses, self._T_world_plan = references, poses, None
-        if T_world_support is not None:
-            chosen = np.unique(np.linspace(0, len(poses) - 1, MAP_KEYFRAMES).astype(int))
+        if supports:
+            T_world_support = frame_on(supports[0].plane, supports[0].outline.mean(axis=0))
+            chosen = np.array(list(references))[
+                np.unique(np.linspace(0, len(references) - 1, MAP_KEYFRAMES).astype(int))
+            ]
             points = np.vstack([_moved(invert(T_world_support) @ poses[i], references[i].sketch) for i in chosen])
             T_support_plan = rigid(None, (*np.median(points[:, :2], axis=0), 0))
             self._T_world_plan = T_world_support @ T_support_plan
@@ -81,7 +84,7 @@ class Relocaliser:
             self._rewards = fft.rfft2(np.array(rewards, np.float32))
 
     def locate(
-        self, frame: Frame, pyramid: list[Array], T_last: Array | None, align: Aligner, noise: float
+        self, frame: Frame, pyramid: list[Array], T_last: Array | None, align: Aligner
     ) -> tuple[int, Alignment] | None:
         """None unless one pose fits well and no other comes close: a wrong pose is worse than none."""
         tried: list[_Candidate] = []
@@ -89,26 +92,30 @@ class Relocaliser:
             if guess is not None and all(_distinct(guess, each.T) for each in tried):
                 index, alignment, T = align(guess)
                 if alignment.overlap > MIN_OVERLAP and alignment.agreement > MIN_AGREEMENT:
-                    tried.append(_Candidate(index, alignment, T, *self._merit(frame, index, alignment, T, noise)))
+                    tried.append(_Candidate(index, alignment, T, *self._merit(frame, index, alignment, T)))
         if not tried:
             return None
         best = max(tried, key=lambda each: each.merit)
         rival = max((each.merit for each in tried if _distinct(best.T, each.T)), default=-1)
         return (best.keyframe, best.alignment) if best.convincing and best.merit > rival + MARGIN else None
 
-    def _merit(self, frame: Frame, index: int, alignment: Alignment, T: Array, noise: float) -> tuple[float, bool]:
+    def _merit(self, frame: Frame, index: int, alignment: Alignment, T: Array) -> tuple[float, bool]:
         points = apply(self._poses[index], self._references[index].sketch[:, :3])
         if self._T_world_plan is not None:
             points = points[apply(invert(self._T_world_plan), points)[:, 2] > RAISED]
-        found, correlation = verdict(points, frame.depth, frame.camera, T, noise), alignment.correlation
-        shaped = self._T_world_plan is not None and found.confirmed >= MIN_RAISED_POINTS and found.doubt < MAX_DOUBT
+        found, correlation = frame.sight(points, T), alignment.correlation
+        shaped = self._T_world_plan is not None and found.on.sum() >= MIN_RAISED_POINTS and found.doubt < MAX_DOUBT
         convincing = (shaped and correlation > MIN_CORRELATION) or SURE_CORRELATION < correlation < 1
         return (correlation if correlation < 1 else MIN_CORRELATION) - found.doubt, convincing
 
     def _from_looks(self, pyramid: list[Array]) -> list[Array]:
         """The pose of the keyframe that looks most alike. It needs no support in view."""
-        likeness = [cv2.matchTemplate(pyramid[-1], each.thumbnail, cv2.TM_CCOEFF_NORMED) for each in self._references]
-        return [self._poses[np.argmax(likeness)]]
+        scaled = (cv2.resize(pyramid[-1], x.thumbnail.shape[::-1]) for x in self._references.values())
+        likeness = [
+            cv2.matchTemplate(*x, cv2.TM_CCOEFF_NORMED)
+            for x in zip(scaled, (x.thumbnail for x in self._references.values()), strict=True)
+        ]
+        return [self._poses[list(self._references)[np.argmax(likeness)]]]
 
     def _from_support(self, frame: Frame, pyramid: list[Array]) -> list[Array]:
         if self._T_world_plan is None or (plane := support_of(frame)) is None:

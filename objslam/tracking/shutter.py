@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from objslam.core.frame import Frame, Masks, Timing
+from objslam.core.frame import Frame, Timing
 from objslam.geometry.arrays import Array, kernel
 from objslam.geometry.camera import Camera
 
@@ -40,5 +40,5 @@ def frozen(frame: Frame, velocity: Array) -> Frame:
     u, v, _ = _flow(depth, frame.camera, velocity, 0.0, timing.colour_readout)
     colour, masks = cv2.remap(frame.colour, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), frame.masks
     if masks is not None:
-        masks = Masks(cv2.remap(masks.labels.astype(np.int32), u, v, cv2.INTER_NEAREST), masks.categories)
+        masks = replace(masks, labels=cv2.remap(masks.labels.astype(np.int32), u, v, cv2.INTER_NEAREST))
     return replace(frame, colour=colour, depth=depth, masks=masks, timing=Timing())

@@ -118,8 +118,8 @@ def _item(item: MapObject, run: Run, T_frame_world: Array, with_pieces: bool) ->
     name = "".join(c if c.isprintable() else " " for c in f"{item.id}_{item.name}").strip()
     shown, pieces = Painted(mesh, _colours(item, mesh, run)), convex_pieces(item.mesh) if with_pieces else []
     centre = solid.center_mass
-    if pieces and run.map.support_plane is not None:
-        pieces, centre = _at_rest(pieces, centre, transform_plane(invert(item.T_world_object), run.map.support_plane))
+    if pieces and (plane := run.map.plane_under(item)) is not None:
+        pieces, centre = _at_rest(pieces, centre, transform_plane(invert(item.T_world_object), plane))
     return Item(
         item.id, name, T_frame_world @ item.T_world_object, shown, pieces, solid.mass, centre, solid.moment_inertia
     )
@@ -155,7 +155,7 @@ def _shelves(object_map: ObjectMap, plane: Array) -> list[Box]:
     for item in object_map.objects:
         rise = heights(plane, vertices := item.world_mesh.vertices)
         foot, others = vertices[rise < rise.min() + 0.005], tuple(x for x in object_map.objects if x is not item)
-        if rise.min() > FLOATING and ObjectMap(others, None).distance(foot[::5]).min() > FLOATING:
+        if rise.min() > FLOATING and ObjectMap(others).distance(foot[::5]).min() > FLOATING:
             local = apply(invert(T), vertices[rise < rise.min() + 0.02])
             middle = (local.min(axis=0) + local.max(axis=0)) / 2
             found.append(
@@ -165,7 +165,7 @@ def _shelves(object_map: ObjectMap, plane: Array) -> list[Box]:
 
 
 def _fixed_boxes(object_map: ObjectMap, obstacles: Array) -> list[Box]:
-    shelves = [] if object_map.support_plane is None else _shelves(object_map, object_map.support_plane)
+    shelves = [] if object_map.lowest_plane is None else _shelves(object_map, object_map.lowest_plane)
     if not len(obstacles):
         return shelves
     cell, margin = 0.03, np.array([[-BOX_GAP], [BOX_GAP]])
@@ -176,7 +176,7 @@ def _fixed_boxes(object_map: ObjectMap, obstacles: Array) -> list[Box]:
 
 
 def scene_of(run: Run, T_frame_world: Array, with_pieces: bool, progress: Progress) -> Scene:
-    objects, plane, done = run.map.objects, run.map.support_plane, list[int]()
+    objects, plane, done = run.map.objects, run.map.lowest_plane, list[int]()
 
     def item(each: MapObject) -> Item:
         made = _item(each, run, T_frame_world, with_pieces)
@@ -186,7 +186,7 @@ def scene_of(run: Run, T_frame_world: Array, with_pieces: bool, progress: Progre
 
     progress("Preparing objects", 0, len(objects))
     items = on_both_cores(item, objects)
-    around = surroundings(run.keyframes, run.map, run.config.depth_noise, run.config.obstacle_range)
+    around = surroundings(run.keyframes, run.map, run.config.obstacle_range)
     obstacles = support = None
     if len(around.obstacles):
         mesh = obstacle_mesh(around.obstacles)

@@ -6,7 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from objslam.core.frame import Frame
+from objslam.core.sensor import SensorModel
 from objslam.errors import InputError
+from objslam.io.sources.frame_cameras import FILE as CAMERAS
+from objslam.io.sources.frame_cameras import read_cameras, write_cameras
 from objslam.io.sources.frame_clock import FRAME_RATE as FRAME_RATE
 from objslam.io.sources.frame_clock import folder_clock
 from objslam.io.sources.images import write_categories, write_image, write_masks
@@ -66,6 +69,10 @@ def list_folder(path: Path) -> Listing:
         FrameFiles(float(time), colours[name], depths[name], masks.get(name))
         for time, name in zip(clock.times, colours, strict=True)
     ]
+    if (listed := child(path, CAMERAS)).exists():
+        frames = [
+            x._replace(camera=camera) for x, camera in zip(frames, read_cameras(listed, len(frames)), strict=True)
+        ]
     return Listing(frames, DEPTH_UNIT, clock=clock)
 
 
@@ -73,7 +80,7 @@ def write_folder(
     path: Path, frames: Iterable[Frame], colour_suffix: str = ".png", written: Container[str] = ()
 ) -> None:
     """The images named in `written` are there already."""
-    times, posed = [], {}
+    times, posed, cameras = [], {}, []
     for index, frame in enumerate(frames):
         if not index:
             for name in ("rgb", "depth"):
@@ -88,8 +95,11 @@ def write_folder(
             name = f"masks/{index:06d}.png"
             (write_categories if name in written else write_masks)(path / name, frame.masks)
         times.append(frame.time)
+        cameras.append((frame.camera, frame.sensor))
         if frame.T_world_camera is not None:
             posed[frame.time] = frame.T_world_camera
     np.savetxt(path / "timestamps.txt", times, "%.6f")
+    if any(each != (cameras[0][0], SensorModel()) for each in cameras):
+        write_cameras(path / CAMERAS, cameras)
     if posed:
         write_poses(path / "poses.txt", np.array(list(posed)), np.array(list(posed.values())))

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from objslam.core.frame import Frame, Masks, Timing
+from objslam.core.sensor import SensorModel
 from objslam.errors import CorruptFrameError, InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
@@ -32,6 +33,7 @@ class FrameFiles(NamedTuple):
     depth: Path | None  # None where the recorder dropped it
     masks: Path | None = None
     timing: Timing = Timing()
+    camera: tuple[Camera, SensorModel] | None = None  # if it has its own, whose images have no distortion
 
 
 class Listing(NamedTuple):
@@ -91,7 +93,8 @@ class Recording(Source):
     def read(self, files: FrameFiles) -> Frame:
         if files.depth is None:
             raise CorruptFrameError(f"{files.colour}: no depth image was recorded at its time")
-        size = (self.camera.height, self.camera.width)
+        camera, sensor = files.camera or (self.camera, SensorModel())
+        size = (camera.height, camera.width)
         colour, depth = read_colour(files.colour), read_depth(files.depth, self.depth_unit)
         masks = Masks(np.zeros(size, np.uint8)) if self.has_masks else None
         images = [(files.depth, depth), (files.colour, colour)]
@@ -100,10 +103,13 @@ class Recording(Source):
             images.append((files.masks, masks.labels))
         for path, image in images:
             if image.shape[:2] != size:
+                other = "its camera" if files.camera else "the first depth image"
                 raise InputError(
-                    f"{path}: is {image.shape[1]}x{image.shape[0]}, but the first depth image is {size[1]}x{size[0]};"
+                    f"{path}: is {image.shape[1]}x{image.shape[0]}, but {other} is {size[1]}x{size[0]};"
                     " save colour, depth and masks aligned, at one size"
                 )
+        if files.camera:
+            return Frame(files.time, colour, depth, camera, masks, sensor=sensor)
         if masks:
             masks = Masks(self._rig.depth(masks.labels), masks.categories)
         return Frame(

@@ -47,6 +47,7 @@ def photograph(rng: Generator, radiance: Array) -> Array:
 def detector_masks(rng: Generator, instances: Array, categories: list[str], miss_rate: float) -> Masks:
     """Rounded, displaced outlines under shuffled ids, with some left out."""
     ids = np.r_[0, rng.permutation(len(categories)) + 1] * np.r_[1, rng.random(len(categories)) >= miss_rate]
+    ids[1:] *= np.array([bool(name) for name in categories], bool)  # a fixture has no category
     v, u = np.indices(instances.shape, np.float32)
     slips = [axis + 0.9 * blotches(rng, instances.shape, 14) for axis in (u, v)]
     labels = cv2.remap(cv2.medianBlur(ids.astype(np.uint8)[instances], 5), *slips, cv2.INTER_NEAREST)

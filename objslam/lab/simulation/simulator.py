@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -18,12 +19,13 @@ from objslam.lab.simulation.opengl import OpenGlScene
 from objslam.lab.simulation.scene import FRAME_RATE, SEED_FAMILY, SceneSpec, TrueObject, camera_path, place_objects
 
 TABLE_SIZE, TEXELS = 2.4, 1200
+ORIGIN = np.zeros(2)
 LIGHT = np.array([-0.35, 0.3, 0.89], np.float32)
 RADIANS_PER_METRE = 2.5  # of a robot's pose error
 
 
-def _table() -> Mesh:
-    corners = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]]) * TABLE_SIZE / 2
+def _table(middle: Array) -> Mesh:
+    corners = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]]) * TABLE_SIZE / 2 + np.append(middle, 0)
     return Mesh(corners, np.array([[0, 1, 2], [0, 2, 3]]))
 
 
@@ -43,8 +45,8 @@ class Simulator:
         grain = sum(sensor.blotches(rng, (TEXELS, TEXELS), size) for size in (4, 13, 50)) * 0.08 * spec.textured_table
         self._wood = (rng.uniform(120, 190, 3) * (1 + np.atleast_3d(grain))).astype(np.float32)
 
-    def _stage(self, objects: list[TrueObject]) -> None:
-        self._mesh, owner = merge([_table(), *(each.mesh for each in objects)])
+    def _stage(self, objects: list[TrueObject], middle: Array = ORIGIN) -> None:
+        self._mesh, owner = merge([_table(middle), *(each.mesh for each in objects)])
         self.objects, self._instance = objects, np.append(owner, 0).astype(np.uint8)  # the last entry serves face -1
         colours = np.vstack([np.zeros((4, 3)), *(each.colours for each in objects)])
         self._normals = unit(face_normals(self._mesh)).astype(np.float32) if self.spec.meshes else None
@@ -60,10 +62,10 @@ class Simulator:
         ]
         self._opengl = OpenGlScene(parts, self._wood, TABLE_SIZE, LIGHT, self.camera)
 
-    def with_objects(self, objects: list[TrueObject]) -> "Simulator":
-        """The same table and camera after a change."""
+    def with_objects(self, objects: list[TrueObject], middle: Array = ORIGIN) -> "Simulator":
+        """The same table and camera after a change. The table's pattern repeats, so it can be laid around any point."""
         changed = copy(self)
-        changed._stage(objects)
+        changed._stage(objects, middle)
         return changed
 
     def __len__(self) -> int:
@@ -77,7 +79,11 @@ class Simulator:
         return self._instance[rasterise(self._mesh, invert(self.poses[index]), self.camera).face]
 
     def frame(self, index: int) -> Frame:
-        spec, T = self.spec, self.poses[index]
+        return replace(self.shot(self.poses[index], index), time=float(self.times[index]))
+
+    def shot(self, T: Array, index: int) -> Frame:
+        """From any `T_world_camera`, with the noise of that frame."""
+        spec = self.spec
         rng = np.random.default_rng([SEED_FAMILY, spec.seed, 3, index])
         raster = rasterise(self._mesh, invert(T), self.camera)
         instances, surface = self._instance[raster.face], raster.interpolate(self._mesh, self._attributes)
@@ -88,13 +94,13 @@ class Simulator:
         if self._opengl:
             radiance, depth = self._opengl.draw(T)
         else:
-            wood = cv2.remap(self._wood, np.ascontiguousarray(surface[..., 6:]), None, cv2.INTER_LINEAR)
+            wood = cv2.remap(self._wood, surface[..., 6:] % TEXELS, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
             albedo = np.where(instances[..., None] > 0, surface[..., :3], wood)
             radiance, depth = albedo * ((0.62 + 0.42 * normals @ LIGHT) * (raster.face >= 0))[..., None], raster.depth
         incidence = np.abs(np.einsum("vuk,vuk->vu", normals @ T[:3, :3].astype(np.float32), self._rays))
         incidence[np.array([False, *(each.dark for each in self.objects)])[instances]] = -1
         return Frame(
-            float(self.times[index]),
+            0.0,
             sensor.photograph(rng, radiance),
             sensor.stereo_depth(rng, depth, incidence, self.camera),
             self.camera,

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,8 +15,7 @@ from objslam.geometry.depth import cleaned
 from objslam.geometry.transforms import rigid
 from objslam.perception.pose.model import Model
 from objslam.perception.pose.search import Search
-from objslam.shapes.estimate import View
-from objslam.shapes.observation import observe
+from objslam.shapes.observation import View, observe
 
 if TYPE_CHECKING:
     from objslam.perception.pose.proposer import Proposer
@@ -67,8 +67,8 @@ class PoseEstimator:
         if np.shape(mask) != frame.depth.shape:
             raise InputError(f"the mask has shape {np.shape(mask)}; give it the depth's shape, {frame.depth.shape}")
         depth = cleaned(np.ascontiguousarray(frame.depth, np.float32), self.config.max_depth)
-        frame, mask = Frame(frame.time, frame.colour, depth, frame.camera), np.ascontiguousarray(mask) != 0
-        observation = observe(0, frame, mask, True, None, self.config.depth_noise, MASK_SLACK)
+        frame, mask = replace(frame, depth=depth, sensor=self.config.sensor_of(frame)), np.ascontiguousarray(mask) != 0
+        observation = observe(0, frame, mask, True, None, MASK_SLACK)
         if observation is None or len(observation.points) < MIN_POINTS:
             return None
         ratio = model.diameter / max(size := seen_size(observation.points), 1e-4)

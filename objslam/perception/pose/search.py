@@ -9,9 +9,8 @@ from objslam.geometry.arrays import Array
 from objslam.geometry.transforms import apply, rigid
 from objslam.perception.pose.model import Model
 from objslam.perception.pose.verification import Verified, colour_costs, colour_pull, verified
-from objslam.shapes.estimate import View
-from objslam.shapes.fitting import Schedule
-from objslam.shapes.placement import Placement, slide
+from objslam.shapes.fitting import Placement, Schedule, slide
+from objslam.shapes.observation import View
 
 ROUGH: Schedule = ((2, 200), (2, 200), (1, 300), (0, 400))
 FINE: Schedule = ((1, 600), (0, 800), (0, 800), (0, 1600))

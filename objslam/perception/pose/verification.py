@@ -8,19 +8,17 @@ from objslam.geometry.arrays import Array, kernel
 from objslam.geometry.quadratic import Quadratic
 from objslam.geometry.transforms import exp
 from objslam.perception.pose.model import Model
-from objslam.shapes.estimate import View
-from objslam.shapes.placement import NO_BELIEF, Placement
+from objslam.shapes.appearance import DARK, HUE_SIGMA, HUES_AND_BRIGHTNESS
+from objslam.shapes.fitting import NO_BELIEF, Placement
+from objslam.shapes.observation import View
 
-DARK = 25.0  # added before taking logarithms, where noise would swamp them
-HUE_SIGMA, BRIGHTNESS_SIGMA = 0.06, 0.12
+BRIGHTNESS_SIGMA = 0.12  # once the shading has been taken out
 POOR_SHAPE, POOR_COLOUR = 1.5, 2.0
 GOOD_SHAPE, GOOD_MISFIT = 0.65, 0.008
 TINT_ALLOWED, CONTRAST = 0.75, (0.75, 2.0)
 PROBE, COLOUR_TRUST = 0.02, 0.3  # the step of finite differences, in diameters; pixels err together
 _PARTS = np.s_[..., :2, :], np.s_[..., 2:, :]  # the hues, and the brightness
-_TO_HUES_AND_BRIGHTNESS = np.float32(
-    np.array([[0.71, -0.71, 0], [0.41, 0.41, -0.82], [1 / 3] * 3]) / [[HUE_SIGMA], [HUE_SIGMA], [BRIGHTNESS_SIGMA]]
-)
+_TO_HUES_AND_BRIGHTNESS = np.float32(HUES_AND_BRIGHTNESS / [[HUE_SIGMA], [HUE_SIGMA], [BRIGHTNESS_SIGMA]])
 
 
 class Verified(NamedTuple):
