@@ -15,7 +15,7 @@ from objslam.perception.detection.coco import torchvision_network
 from objslam.perception.detection.detectors import make_detector
 from objslam.perception.detection.maskrcnn import quarter_turns
 from objslam.perception.detection.snapping import pasted, snap
-from objslam.perception.detection.support import support_of
+from objslam.perception.detection.support import support_of, sure_support_of
 from objslam.perception.device import best_device, fastest_type
 
 FOUR = ("mug", "bowl", "bottle", "can")
@@ -60,6 +60,14 @@ def test_a_larger_plane_than_the_table_damages_no_mask(posed):
     through_the_objects = np.median(frame.depth[frame.masks.labels > 0])
     masks = detected(replace(frame, depth=np.where(beside, through_the_objects, frame.depth)))
     assert (masks.labels == frame.masks.labels)[frame.masks.labels > 0].all()
+
+
+def test_no_plane_is_the_support_beside_a_wall_as_large(posed):
+    frame = posed[1][0]
+    assert np.array_equal(sure_support_of(frame), support_of(frame))
+    rays = frame.camera.points(np.ones_like(frame.depth))
+    wall = (0.3 / (rays @ [0.8, 0, 0.6])).astype(np.float32)
+    assert sure_support_of(replace(frame, depth=np.where(rays[..., 0] > 0.15, wall, frame.depth))) is None
 
 
 def test_a_gpu_that_torch_cannot_run_on_is_passed_over(monkeypatch, caplog):

@@ -15,6 +15,7 @@ from objslam.lab.training.detector import collate, example, fine_tune_detector
 from objslam.lab.training.labelled import read_labelled
 from objslam.lab.training.loop import train
 from objslam.lab.training.shape_prior import train_shape_prior
+from objslam.perception.detection.detectors import make_detector
 from objslam.perception.detection.maskrcnn import load_network, shrunk
 from objslam.shapes.prior import ShapePrior
 
@@ -105,6 +106,13 @@ def test_fine_tuning_learns_the_users_frames(labels, tmp_path):
             return load_network(path)(*batch).item()
 
     assert loss(out) < 0.9 * loss(None)
+
+
+def test_a_name_of_the_users_own_becomes_a_category_that_the_weights_list(posed, labels, tmp_path):
+    out = tmp_path / "tuned.safetensors"
+    fine_tune_detector(out, 25, labels, Config(), models=8)
+    masks = make_detector(Config(detector="maskrcnn", detector_weights=out))(posed[1][0])
+    assert sorted(masks.categories.values()) == ["mug", "tin"]
 
 
 @pytest.mark.parametrize(

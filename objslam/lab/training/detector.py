@@ -1,5 +1,6 @@
 """Train the Mask R-CNN: on the simulator from ImageNet weights, or on a user's frames from the shipped ones."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def start_from_imagenet(model: SlimMaskRCNN) -> None:
     resnet.load_state_dict({name: weights[name] for name in resnet.state_dict()})
 
 
-def example(rng: Generator, frame: Frame, support: Array | None) -> Example:
+def example(rng: Generator, frame: Frame, support: Array | None, categories: tuple[str, ...] = CATEGORIES) -> Example:
     """The input and target of a labelled frame. Now and then the colour or the support is withheld."""
     assert frame.masks is not None
     if support is not None:
@@ -53,7 +54,7 @@ def example(rng: Generator, frame: Frame, support: Array | None) -> Example:
     masks = (labels == present[:, None, None]).astype(np.uint8)
     boxes = torch.tensor([cv2.boundingRect(mask) for mask in masks], dtype=torch.float32).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
-    classes = torch.tensor([CATEGORIES.index(frame.masks.categories[int(i)]) + 1 for i in present]).long()
+    classes = torch.tensor([categories.index(frame.masks.categories[int(i)]) + 1 for i in present]).long()
     return image, {"boxes": boxes, "labels": classes, "masks": torch.from_numpy(masks)}
 
 
@@ -66,13 +67,26 @@ def collate(examples: list[Example]) -> tuple[Tensor, list[dict[str, Tensor]]]:
 
 def save_detector(model: SlimMaskRCNN, out: Path) -> None:
     tensors = model.state_dict().items()
-    save_file({name: (x.half() if x.dim() > 1 else x).cpu().contiguous() for name, x in tensors}, out)
+    save_file(
+        {name: (x.half() if x.dim() > 1 else x).cpu().contiguous() for name, x in tensors},
+        out,
+        {"categories": json.dumps(model.categories)},
+    )
+
+
+def _with_categories(model: SlimMaskRCNN, names: set[str]) -> SlimMaskRCNN:
+    """Each name that is new to it starts as a copy of "other"."""
+    new, state = sorted(names - set(model.categories)), model.state_dict()
+    rows = [*range(len(model.categories) + 1), *[model.categories.index("other") + 1] * len(new)]
+    wider = SlimMaskRCNN((*model.categories, *new))
+    wider.load_state_dict({name: x[rows] if "box_predictor.scores" in name else x for name, x in state.items()})
+    return wider
 
 
 def _fit(model: SlimMaskRCNN, draw: Callable[[Generator], list[View]], steps: int, rate: float, out: Path) -> None:
     def batch_at(seed: int) -> tuple[Tensor, list[dict[str, Tensor]]]:
         rng = np.random.default_rng([1, seed])
-        return collate([example(rng, *view) for view in draw(rng)])
+        return collate([example(rng, *view, model.categories) for view in draw(rng)])
 
     train(model, batch_at, steps, rate, out.with_suffix(".checkpoint"), max_gradient=5)
     if processes().is_main_process:
@@ -89,7 +103,9 @@ def train_detector(out: Path, steps: int, models: int = 900) -> None:
 def fine_tune_detector(out: Path, steps: int, data: Path, config: Config, models: int = 200) -> tuple[int, int]:
     """Half of each batch is simulated, so that little is forgotten. Returns the frames, and how many had depth."""
     torch.manual_seed(0)
-    labelled, model = read_labelled(data, config), load_network(config.detector_weights)
+    labelled = read_labelled(data, config)
+    names = {name for frame, _ in labelled if frame.masks for name in frame.masks.categories.values()}
+    model = _with_categories(load_network(config.detector_weights), names)
     views = ClutterViews(seed=1, models=models)
 
     def draw(rng: Generator) -> list[View]:

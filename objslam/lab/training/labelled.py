@@ -17,9 +17,8 @@ from objslam.geometry.depth import cleaned
 from objslam.io.sources import open_folder
 from objslam.io.sources.images import read_colour
 from objslam.io.sources.recording import Recording
-from objslam.perception.detection.coco import IGNORE
+from objslam.perception.detection.coco import IGNORE, PASSING
 from objslam.perception.detection.maskrcnn import quarter_turns, shrunk, upright
-from objslam.perception.detection.network import CATEGORIES
 from objslam.perception.detection.support import support_of
 
 IMAGE_FOLDERS = (".", "rgb", "images")
@@ -46,8 +45,8 @@ def _masks(annotations: list[dict[str, Any]], names: dict[int, str], size: tuple
     found = [(_mask(each["segmentation"], *size), names[each["category_id"]]) for each in annotations]
     labels, categories = np.zeros(size, np.uint16), {}
     for label, (mask, name) in enumerate(sorted(found, key=lambda pair: -pair[0].sum()), 1):
-        if name != IGNORE:
-            labels[mask], categories[label] = label, name if name in CATEGORIES else "other"
+        if name not in (IGNORE, "container", *PASSING):
+            labels[mask], categories[label] = label, name
     return Masks(labels, categories)
 
 

@@ -1,11 +1,12 @@
 """The shipped Mask R-CNN as a detector."""
 
+import json
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 
 from objslam.config import Config
@@ -16,7 +17,7 @@ from objslam.geometry.camera import Camera
 from objslam.perception.detection.features import PIXELS, features
 from objslam.perception.detection.network import CATEGORIES, SlimMaskRCNN
 from objslam.perception.detection.snapping import pasted, snap
-from objslam.perception.detection.support import support_of
+from objslam.perception.detection.support import sure_support_of
 from objslam.perception.device import best_device
 
 SHIPPED = Path(__file__).parents[2] / "weights" / "detector.safetensors"
@@ -24,10 +25,12 @@ SURE_CATEGORY = 0.5
 
 
 def load_network(path: Path | None) -> SlimMaskRCNN:
-    network = SlimMaskRCNN()
     try:
+        with safe_open(path or SHIPPED, "pt") as file:
+            listed = (file.metadata() or {}).get("categories")
+        network = SlimMaskRCNN(tuple(map(str, json.loads(listed))) if listed else CATEGORIES)
         network.load_state_dict(load_file(path or SHIPPED))
-    except (OSError, SafetensorError, RuntimeError) as error:
+    except (OSError, SafetensorError, RuntimeError, ValueError, TypeError) as error:
         raise InputError(f"{path}: not this detector's weights; name a file from `objslam train detector`") from error
     return network
 
@@ -75,13 +78,14 @@ class ShippedDetector:
         self._min_score = config.detector_score
 
     def __call__(self, frame: Frame) -> Masks:
-        turns = quarter_turns(support := support_of(frame))
+        turns = quarter_turns(support := sure_support_of(frame))
         frame, support = upright(Frame(frame.time, frame.colour, frame.depth, frame.camera), support, turns)
         small = shrunk(frame)
         image = torch.from_numpy(features(small.colour, small.depth, small.camera, support)).permute(2, 0, 1)
         boxes, classes, masks = (x.cpu().numpy() for x in self._network.detect(image.to(self._device), self._min_score))
         boxes = boxes * np.tile(np.divide(frame.depth.shape, small.depth.shape)[::-1], 2)
-        names = [CATEGORIES[p.argmax()] if p.max() > SURE_CATEGORY * p.sum() else None for p in classes[:, 1:]]
+        categories = self._network.categories
+        names = [categories[p.argmax()] if p.max() > SURE_CATEGORY * p.sum() else None for p in classes[:, 1:]]
         rows = zip(masks, boxes, names, (1 - classes[:, 0]).tolist(), strict=True)
         found = snap([pasted(mask, box, frame.depth.shape, name, p) for mask, box, name, p in rows], frame.depth)
         return Masks(np.ascontiguousarray(np.rot90(found.labels, -turns)), found.categories, found.scores)

@@ -16,10 +16,9 @@ from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 from objslam.perception.detection.features import CHANNELS
 from objslam.perception.device import fastest_type
 
-CATEGORIES = ("mug", "bowl", "bottle", "can", "other")  # class 0 is the background
+CATEGORIES = ("mug", "bowl", "bottle", "can", "other")  # unless the weights list their own; class 0 is the background
 WIDTH, HIDDEN = 64, 256
 MAX_DETECTIONS, BOX_NMS = 40, 0.6
-_CLASSES = len(CATEGORIES) + 1
 _LEVELS = ["4", "8", "16"]
 
 
@@ -50,19 +49,20 @@ class _Backbone(nn.Module):
 class _BoxPredictor(nn.Module):
     """One box for all classes: an outline does not depend on the name."""
 
-    def __init__(self) -> None:
+    def __init__(self, classes: int) -> None:
         super().__init__()
-        self.scores, self.box = nn.Linear(HIDDEN, _CLASSES), nn.Linear(HIDDEN, 4)
+        self.scores, self.box = nn.Linear(HIDDEN, classes), nn.Linear(HIDDEN, 4)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return self.scores(x), self.box(x).repeat(1, _CLASSES)
+        return self.scores(x), self.box(x).repeat(1, self.scores.out_features)
 
 
 class _MaskPredictor(nn.Module):
     """One mask for all classes. Dilation lets each pixel see the whole box, to tell its owner from a neighbour."""
 
-    def __init__(self) -> None:
+    def __init__(self, classes: int) -> None:
         super().__init__()
+        self.classes = classes
         self.near, self.far = MaskRCNNHeads(WIDTH, [WIDTH], 1), MaskRCNNHeads(WIDTH, [WIDTH, WIDTH], 2)
         self.place = nn.Parameter(torch.zeros(WIDTH, 14, 14))
         self.logits = nn.Sequential(nn.Conv2d(WIDTH, 4, 3, padding=1), nn.PixelShuffle(2))
@@ -71,13 +71,13 @@ class _MaskPredictor(nn.Module):
         with half_precision(x.device):
             x = self.near((x + self.place).contiguous(memory_format=torch.channels_last))
             logits = self.logits(x + self.far(x))
-        return logits.float().expand(-1, _CLASSES, -1, -1)
+        return logits.float().expand(-1, self.classes, -1, -1)
 
 
 class SlimMaskRCNN(MaskRCNN):
     """Takes a batch of `features` as it is, so torchvision's resizing and pasting are bypassed."""
 
-    def __init__(self) -> None:
+    def __init__(self, categories: tuple[str, ...] = CATEGORIES) -> None:
         sizes = ((14, 22), (34, 54), (84, 140))
         super().__init__(
             _Backbone(),
@@ -90,13 +90,14 @@ class SlimMaskRCNN(MaskRCNN):
             rpn_batch_size_per_image=128,
             box_roi_pool=MultiScaleRoIAlign(_LEVELS, 7, 1, canonical_scale=160),
             box_head=TwoMLPHead(WIDTH * 7**2, HIDDEN),
-            box_predictor=_BoxPredictor(),
+            box_predictor=_BoxPredictor(len(categories) + 1),
             box_batch_size_per_image=64,
             box_positive_fraction=0.3,
             mask_roi_pool=MultiScaleRoIAlign(_LEVELS, 14, 1, canonical_scale=448),
             mask_head=nn.Identity(),
-            mask_predictor=_MaskPredictor(),
+            mask_predictor=_MaskPredictor(len(categories) + 1),
         )
+        self.categories = categories
         self.backbone.to(memory_format=torch.channels_last)
 
     def _propose(self, images: Tensor, targets: list[dict[str, Tensor]] | None) -> tuple[dict, list[Tensor], dict]:
