@@ -12,7 +12,7 @@ from objslam.geometry.depth import grid_surfels
 from objslam.geometry.planes import find_planes, heights
 from objslam.perception.detection.support import SURFELS
 
-MIN_MEASURED = 0.08
+MIN_MEASURED, MIN_MEASURED_AROUND = 0.08, 0.4
 MIN_HOLE, SHADOW, AROUND = 25, 10, 24  # pixels: an area, and two widths
 THIN = 0.009  # metres of half width
 SAME_SURFACE = 0.012
@@ -28,10 +28,10 @@ def _grown(mask: Array, pixels: int) -> Array:
 
 def _range(mask: Array, depth: Array) -> float:
     """A mask with no depth is as far as the nearer part of what is round it, on which it probably stands."""
-    for width, share in ((0, 0.5), (AROUND, 0.25)):
+    for width, least, share in ((0, MIN_MEASURED, 0.5), (AROUND, MIN_MEASURED_AROUND, 0.25)):
         pixels = _grown(mask, width) & ~mask if width else mask
         seen = depth[::2, ::2][pixels[::2, ::2]]
-        if len(measured := seen[seen > 0]) > MIN_MEASURED * len(seen):
+        if len(measured := seen[seen > 0]) > least * len(seen):
             return float(np.partition(measured, index := int(share * len(measured)))[index])
     return np.inf
 
