@@ -64,8 +64,8 @@ class Frame:
         if T is not None and (T.shape != (4, 4) or not np.allclose(T[:3, :3] @ T[:3, :3].T, np.eye(3), atol=1e-3)):
             raise InputError("T_world_camera is not a rigid transform; give a 4x4 matrix with a rotation in its corner")
 
-    def sight(self, points: Array, T_points_camera: Array, slack: float = POSE_SLACK) -> Sight:
-        return self.sensor.sight(points, T_points_camera, self.camera, self.depth, slack)
+    def sight(self, points: Array, T_points_camera: Array, slack: float = POSE_SLACK, aside: float = 0.0) -> Sight:
+        return self.sensor.sight(points, T_points_camera, self.camera, self.depth, slack, aside)
 
 
 class Link(NamedTuple):

@@ -34,10 +34,12 @@ class SensorModel:
     def sigma(self, depth: Depth) -> Depth:
         return self.floor + (self.noise or USUAL_NOISE) * depth * depth
 
-    def sight(self, points: Array, T_points_camera: Array, camera: Camera, depth: Array, slack: float) -> Sight:
-        """`slack` is how far the pose may have moved the points."""
+    def sight(
+        self, points: Array, T_points_camera: Array, camera: Camera, depth: Array, slack: float, aside: float = 0.0
+    ) -> Sight:
+        """`slack` is how far the pose may have moved the points along their rays, and `aside` how far across them."""
         near, far = slack + ON_SURFACE * self.floor, ON_SURFACE * (self.noise or USUAL_NOISE)
-        return sight(points, T_points_camera, camera, depth, near, far, max(1, round(camera.fx / 200)))
+        return sight(points, T_points_camera, camera, depth, near, far, max(1, round(camera.fx / 200)), aside)
 
     def measured_noise(self, depth: Array, camera: Camera) -> float | None:
         """From the scatter about planes of the flatter patches of a depth image; None if it has too few."""

@@ -4,9 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from objslam.geometry.arrays import Array, kernel
+from objslam.geometry.arrays import Array, inner_kernel, kernel
 from objslam.geometry.camera import Camera
 from objslam.geometry.transforms import invert
+
+SPIRAL, GOLDEN_ANGLE = 24, 2.4
+
+
+class _Margins(NamedTuple):
+    near: float
+    far: float
+    tap: int
+    aside: float
 
 
 class Sight(NamedTuple):
@@ -26,8 +35,20 @@ class Sight(NamedTuple):
         return float(self.through.sum() / max(self.through.sum() + self.on.sum(), 1))
 
 
+@inner_kernel
+def _none_nearer(depth: Array, u: int, v: int, radius: float, limit: float) -> bool:
+    """On a spiral out to that many pixels."""
+    for n in range(SPIRAL):
+        reach, angle = radius * np.sqrt((n + 1) / SPIRAL), GOLDEN_ANGLE * n
+        row, column = v + round(reach * np.sin(angle)), u + round(reach * np.cos(angle))
+        if 0 <= row < depth.shape[0] and 0 <= column < depth.shape[1] and 0 < depth[row, column] <= limit:
+            return False
+    return True
+
+
 @kernel
-def _look(points: Array, T: Array, camera: Camera, depth: Array, near: float, far: float, tap: int, out: Sight) -> None:
+def _look(points: Array, T: Array, camera: Camera, depth: Array, margins: _Margins, out: Sight) -> None:
+    near, far, tap, aside = margins
     for i in range(len(points)):
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
         ahead = max(T[2, 0] * x + T[2, 1] * y + T[2, 2] * z + T[2, 3], 1e-6)
@@ -44,20 +65,32 @@ def _look(points: Array, T: Array, camera: Camera, depth: Array, near: float, fa
             if seen > 0:
                 measured, past = measured + 1, past + (seen - ahead > tolerance)
                 on |= abs(seen - ahead) <= tolerance
-        out.in_view[i], out.on[i], out.through[i] = True, on, past == measured > taps // 2
+        through, radius = past == measured > taps // 2, aside * camera.fx / ahead
+        if through and radius > tap:
+            through = _none_nearer(depth, u, v, radius, ahead + tolerance)
+        out.in_view[i], out.on[i], out.through[i] = True, on, through
         out.hidden[i] = measured > past and not on
         out.beyond[i] = (depth[v, u] - ahead) / tolerance if depth[v, u] > 0 else 0.0
 
 
 def sight(
-    points: Array, T_points_camera: Array, camera: Camera, depth: Array, near: float, far: float = 0.0, tap: int = 0
+    points: Array,
+    T_points_camera: Array,
+    camera: Camera,
+    depth: Array,
+    near: float,
+    far: float = 0.0,
+    tap: int = 0,
+    aside: float = 0.0,
 ) -> Sight:
     """The tolerance at a depth z is `near + far * z²`.
 
     With `tap`, pixels that far around each point's are asked too, so that a small error of pose does not count.
+    With `aside`, a point is seen through only if all is that lies within that many metres beside it.
     """
     size = points.shape[:-1]
     out = Sight(*(np.zeros(size, kind) for kind in (np.int64, np.int64, bool, bool, bool, bool, float)))
     flat, listed = Sight(*(each.reshape(-1) for each in out)), np.ascontiguousarray(points, float).reshape(-1, 3)
-    _look(listed, invert(T_points_camera), camera, np.ascontiguousarray(depth, np.float32), near, far, tap, flat)
+    margins = _Margins(float(near), float(far), tap, float(aside))
+    _look(listed, invert(T_points_camera), camera, np.ascontiguousarray(depth, np.float32), margins, flat)
     return out

@@ -19,6 +19,7 @@ MIN_SHARED, MIN_PAIRS, MIN_MOTIONS, MIN_EXPLAINED = 40, 2, 6, 0.6
 WAYS = 1.2  # sets how finely normals are grouped
 SAME_SURFACE = 0.1  # metres within which surfaces that face one way are taken to be one
 SLACKS, MAX_SLACK = 2.0, 0.015  # gaps in a slack
+ASIDE, MAX_ASIDE = 6.0, 0.03  # gaps are medians across surfaces: the worst slides along them are this much larger
 MAX_GAP, MAX_MOTION_GAP, SCENE_RADIUS = 0.008, 0.005, 0.15
 
 
@@ -67,6 +68,10 @@ class Agreement:
     @property
     def slack(self) -> float:
         return float(np.clip(SLACKS * np.median(self._gaps or [0]), POSE_SLACK, MAX_SLACK))
+
+    @property
+    def aside(self) -> float:
+        return min(ASIDE * float(np.median(self._gaps or [0])), MAX_ASIDE)
 
     def disagreement(self, graph: Graph) -> float:
         """Of the given poses, in metres at the scene; 0 while noise could account for it."""

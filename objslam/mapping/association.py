@@ -40,7 +40,7 @@ class Association:
         self._frame, self._labels, self._T, self._gate = frame, labels, T_world_camera, GATE * graph.slack
         self._seen = {each: each.seen(graph.poses, OBJECT_POINTS) for each in graph.before(T_world_camera)}
         self.looks: dict[Landmark, Look] = {
-            each: look(each, seen, frame, labels, T_world_camera, graph.slack) for each, seen in self._seen.items()
+            each: look(each, seen, frame, labels, T_world_camera, graph) for each, seen in self._seen.items()
         }
         self.matches: dict[int, Match] = {}
         self._tones, supports = dict[int, Array](), graph.supports

@@ -31,12 +31,12 @@ def follow_nudge(landmark: Landmark, view: View, points: Array, graph: Graph, ro
     A poor shape may fit better elsewhere, so the measurements must say so too.
     """
     finder = _finder(landmark, [view], landmark.ground, graph, earlier := landmark.views(graph.poses, 8))
-    if not finder.could_be() or (found := finder.nudged(2 * graph.slack)) is None:
+    if not finder.could_be() or (found := finder.nudged(2 * max(graph.slack, graph.aside))) is None:
         return False
     frame, seen = graph.frame(view.observation.keyframe), Seen.of(earlier, POINTS // 4).points
 
     def contradiction(motion: Array) -> float:
-        doubt = frame.sight(apply(motion, seen), view.T_world_camera, graph.slack).doubt
+        doubt = frame.sight(apply(motion, seen), view.T_world_camera, graph.slack, graph.aside).doubt
         return doubt + fresh_share(landmark, apply(invert(motion), points), graph)
 
     before, after = contradiction(np.eye(4)), contradiction(finder.own_pose(found) @ landmark.estimate.T_object_world)

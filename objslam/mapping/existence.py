@@ -42,7 +42,8 @@ class Look(NamedTuple):
         return self.through / (self.through + len(self.labels)) if enough else 0.0
 
 
-def look(landmark: Landmark, seen: Seen, frame: Frame, labels: Array, T_world_camera: Array, slack: float) -> Look:
+def look(landmark: Landmark, seen: Seen, frame: Frame, labels: Array, T_world_camera: Array, graph: Graph) -> Look:
+    slack = graph.slack
     if not landmark.has_depth:
         points = landmark.estimate.middle + np.random.default_rng(0).normal(0, 0.01, (2 * MIN_POINTS, 3))
         found = frame.sight(points, T_world_camera, slack)
@@ -53,7 +54,7 @@ def look(landmark: Landmark, seen: Seen, frame: Frame, labels: Array, T_world_ca
     if landmark.ground is not None:  # the ground would confirm its foot even if it had gone
         raised = rows[heights(landmark.ground.plane, seen.points[rows]) > 2 * slack]
         rows, flat = (raised, False) if len(raised) > GONE_SHARE * len(rows) else (rows, True)
-    found = frame.sight(seen.points[rows], T_world_camera, slack)
+    found = frame.sight(seen.points[rows], T_world_camera, slack, graph.aside)
     met = found.on & (np.abs(found.beyond) < 1) & (found.beyond != 0)
     facing = met & (((T_world_camera[:3, 3] - seen.points[rows]) * seen.normals[rows]).sum(axis=1) > 0.1)
     changed = False
@@ -69,7 +70,7 @@ def fresh_share(landmark: Landmark, points: Array, graph: Graph) -> float:
     own = [view.observation.keyframe for view in landmark.views(graph.poses, 4, with_past=False)]
     if not (len(points) and own and landmark.has_depth):
         return 0.0
-    sights = [graph.frame(index).sight(points, graph.poses[index], graph.slack) for index in own]
+    sights = [graph.frame(index).sight(points, graph.poses[index], graph.slack, graph.aside) for index in own]
     return float((np.sum([each.through.astype(int) - each.on for each in sights], axis=0) > 0).mean())
 
 
@@ -95,8 +96,7 @@ def earlier_votes(landmark: Landmark, graph: Graph) -> float:
     first, seen = min(landmark.observations, default=0), landmark.seen(graph.poses, POINTS)
     earlier = [i for i in graph.facing(landmark.estimate.middle) if landmark.since < i < first and i in graph.masked]
     return sum(
-        vote_against(look(landmark, seen, graph.frame(i), graph.labels[i], graph.poses[i], graph.slack))
-        for i in earlier
+        vote_against(look(landmark, seen, graph.frame(i), graph.labels[i], graph.poses[i], graph)) for i in earlier
     )
 
 

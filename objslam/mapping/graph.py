@@ -39,6 +39,7 @@ class Graph:
     planes: list[Plane] = field(default_factory=list)
     up: Array = field(default_factory=lambda: UP)
     slack: float = POSE_SLACK  # how far apart two views put one point
+    aside: float = 0.0  # how far they may put an edge, which must not pass for a change
     restored: int = 0  # keyframes of a saved map, which stay where they are
     # Every keyframe that there ever was lies at an offset from one that there still is.
     _anchors: Array = field(default_factory=lambda: np.empty(0, int))

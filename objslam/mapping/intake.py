@@ -67,7 +67,8 @@ def _settle_owners(index: int, masks: Masks, seen: Association, graph: Graph, ro
     # What all the objects in view share is an error of the camera's.
     usual = 2 * float(np.percentile(list(doubts.values()), 30)) if len(doubts) > 2 else 0.0
     for label, match in single.items():
-        (owner,), doubt, changed = match.owners, doubts[label] - usual, seen.looks[match.owners[0]].changed
+        (owner,), changed = match.owners, seen.looks[match.owners[0]].changed
+        doubt = doubts[label] - max(usual, graph.aside / owner.estimate.radius)
         if not match.is_part and owner.has_depth and (doubt > DISTURBED or changed):
             observation = observe(index, frame, masks.labels, label, plane_in(match.ground, T))
             if observation and follow_nudge(owner, View(observation, T), match.points, graph, roster):

@@ -192,7 +192,7 @@ class Mapper:
         def objection(view: View, mask: Array, ground: Plane | None) -> str | None:
             return self._objection(view, keyframe.frame, mask, ground)
 
-        graph.slack = self._agreement.slack
+        graph.slack, graph.aside = self._agreement.slack, self._agreement.aside
         if keyframe.frame.T_world_camera is not None and index and not any(link.measured for link in keyframe.links):
             graph.slack = np.hypot(graph.slack, 3 * np.hypot(graph.noise.position, SCENE_RANGE * graph.noise.rotation))
         if index % REFINE_EVERY == REFINE_EVERY - 1:

@@ -81,10 +81,8 @@ class Finder:
         """If it has shifted by less than its size, and the views are far better explained that way."""
         earlier = apply(self._estimate.T_world_object, self._tree.data)
         shift = self.now.points.mean(axis=0) - earlier.mean(axis=0) if len(self.now.points) else np.zeros(3)
-        found, bounds = self.upright(self._estimate.middle + shift, first=True), self._field.bounds
-        moved = np.linalg.norm(
-            apply(self._estimate.T_object_world @ found.T_world_object, bounds) - bounds, axis=1
-        ).max()
+        found = self.upright(self._estimate.middle + shift, first=True)
+        moved = np.linalg.norm(apply(found.T_world_object, self._tree.data) - earlier, axis=1).max(initial=0)
         better = found.misfit < self._fitter.score(self._estimate).misfit / 3
         return found if moved > least and better and self.explains(found, 0) else None
 

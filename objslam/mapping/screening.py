@@ -36,7 +36,9 @@ def earlier_sights(view: View, graph: Graph) -> dict[int, Sight]:
     if not len(points := apply(view.T_world_camera, view.observation.points[:200])):
         return {}
     earlier = [index for index in graph.facing(points[0]) if index < view.observation.keyframe]
-    sights = {index: graph.frame(index).sight(points, graph.poses[index], 2 * graph.slack) for index in earlier}
+    sights = {
+        index: graph.frame(index).sight(points, graph.poses[index], 2 * graph.slack, graph.aside) for index in earlier
+    }
     return {index: each for index, each in sights.items() if (each.through | each.on).mean() > 0.5}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from objslam.core.frame import Frame
 from objslam.geometry.arrays import Array
-from objslam.geometry.transforms import exp
+from objslam.geometry.transforms import rigid
 from objslam.tracking.dense import UNSEEN, residuals
 from objslam.tracking.reference import Reference
 
@@ -22,8 +22,10 @@ def votes(
     reference: Reference, frame: Frame, pyramid: list[Array], T_rest: Array, T_found: Array | None
 ) -> tuple[int, int]:
     """For the camera's pose at rest, and for the one that was found; both are `T_keyframe_camera`."""
-    if T_found is None:  # then the rival is any small turn, whose votes are chance
-        T_found = T_rest @ exp(np.array([NUDGE, NUDGE, 0, 0, 0, 0]) / frame.camera.fx)
+    if T_found is None:  # then the rival is a small slide along the main surface, which would fit from anywhere
+        normals = reference.levels[0].surface.jacobians[:, 3:6].astype(float)
+        slide = np.linalg.eigh(normals.T @ normals)[1][:, :2].sum(axis=1)
+        T_found = rigid(None, slide * NUDGE * reference.range / frame.camera.fx) @ T_rest
     rest, found = (residuals(reference, frame, pyramid, T) for T in (T_rest, T_found))
     telling = (np.maximum(rest, found) < UNSEEN) & (np.abs(rest - found) > TELLS)
     points = np.vstack([samples.points for samples in reference.levels[0]])[telling]

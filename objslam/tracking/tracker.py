@@ -13,7 +13,7 @@ from objslam.geometry.depth import NEAREST
 from objslam.geometry.transforms import adjoint, apply, exp, invert, log, orthonormalised, turn, view_motions
 from objslam.tracking.dense import Alignment, align
 from objslam.tracking.objects import Landmarks, ObjectPoints
-from objslam.tracking.pose_noise import PoseNoise
+from objslam.tracking.pose_noise import SCENE_RANGE, PoseNoise
 from objslam.tracking.reference import Reference, grey_pyramid, make_reference
 from objslam.tracking.relocalisation import Relocaliser
 from objslam.tracking.stillness import MIN_VOTES, MINORITY, votes
@@ -169,6 +169,8 @@ class Tracker:
         if T_guess is not None:
             T_guess = orthonormalised(T_guess)
             found = None if self.config.objects_only else self._background(frame, pyramid, T_guess)
+            if camera.rest and given is not None and self._far_from(camera.rest, T_guess):
+                camera.rest = None
             if camera.rest and self._stands_still(camera, camera.rest, frame, pyramid, found):
                 return _unmoved(camera.rest, frame)
             if found:
@@ -180,6 +182,9 @@ class Tracker:
                 return Track(frame.sensor.name, frame.time, nearest, link.T_other_camera, residual, points), link, 1.0
         found = self._relocalise(frame, pyramid)
         return found and self._with_objects(frame, *found)
+
+    def _far_from(self, track: Track, T_world_camera: Array) -> bool:
+        return bool(view_motions(self.pose(track)[None], T_world_camera, np.array([SCENE_RANGE]))[0] > SAME_VIEW)
 
     def _stands_still(
         self, camera: _Motion, rest: Track, frame: Frame, pyramid: list[Array], found: tuple[int, Alignment] | None
