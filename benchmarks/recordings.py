@@ -46,13 +46,20 @@ def _paths(folder: Path) -> None:
         print_row(name, MM * ate, np.degrees(rotation), f"{len(times)}/{len(recording)}", len(recording) / seconds)
 
 
-def _overlaps(truth: Array, labels: Array) -> Array:
+def overlaps(truth: Array, labels: Array) -> Array:
     """The IoU of each true mask with each found one."""
     shared = np.zeros((int(truth.max()) + 1, int(labels.max()) + 1))
     np.add.at(shared, (truth, labels), 1)
     rows, columns = shared.sum(axis=1), shared.sum(axis=0)
     ious = (shared / np.maximum(rows[:, None] + columns - shared, 1))[1:, 1:]
     return ious[rows[1:] >= MIN_PIXELS][:, columns[1:] >= MIN_PIXELS]
+
+
+def mask_scores(tables: list[Array]) -> tuple[float, float, float]:
+    """Recall, precision, and the mean IoU of the hits."""
+    best = np.concatenate([table.max(axis=1, initial=0) for table in tables])
+    hits, found = best[best >= MIN_IOU], sum(table.shape[1] for table in tables)
+    return len(hits) / len(best), len(hits) / max(found, 1), float(hits.sum() / max(len(hits), 1))
 
 
 def _masks(folder: Path) -> None:
@@ -65,11 +72,8 @@ def _masks(folder: Path) -> None:
             frame = replace(frame, depth=cleaned(frame.depth, config.max_depth), masks=None)
             labels = detect(frame).labels
             seconds.append(time.perf_counter() - start)
-            tables.append(_overlaps(read_masks(folder / "truth" / f"{files.colour.stem}.png").labels, labels))
-        best = np.concatenate([table.max(axis=1, initial=0) for table in tables])
-        hits, found = best[best >= MIN_IOU], sum(table.shape[1] for table in tables)
-        figures = len(hits) / len(best), len(hits) / found, hits.mean(), 1000 * float(np.median(seconds))
-        print_row(str(config.detector), *figures)
+            tables.append(overlaps(read_masks(folder / "truth" / f"{files.colour.stem}.png").labels, labels))
+        print_row(str(config.detector), *mask_scores(tables), 1000 * float(np.median(seconds)))
 
 
 def main(folders: list[Path]) -> None:
