@@ -7,10 +7,10 @@ import pytest
 from helpers import best_iou, command, views
 from typer.testing import CliRunner
 
-from objslam import InputError
+from objslam import Config, InputError, ObjectMap, run
 from objslam.__main__ import app
 from objslam.io.sources.images import read_masks
-from objslam.perception.names import Namer
+from objslam.perception.names import shared_namer
 from objslam.perception.outlining import Outliner
 
 
@@ -23,18 +23,20 @@ def downloaded(model):
 
 @pytest.fixture(scope="module")
 def namer():
-    return downloaded(Namer)
+    return downloaded(lambda: shared_namer(None))
 
 
-def test_colour_words_tell_objects_apart(namer):
+def test_colour_words_tell_objects_apart(namer, tmp_path):
     (frame,) = views("mug", "mug", distance=0.45)[1]
     colour, grey = frame.colour.copy(), frame.colour.mean(axis=2, keepdims=True)
     for label, tint in ((1, (220, 30, 30)), (2, (30, 60, 220))):
         mask = frame.masks.labels == label
         colour[mask] = (grey[mask] / grey[mask].max() * tint).astype(np.uint8)
-    frames = [replace(frame, colour=colour)]
-    for text, label in (("the red mug", 1), ("a blue mug", 2)):
-        assert [match.id for match in namer.find(frames, text) if match.fits] == [label]
+    result = run([replace(frame, colour=colour)], tmp_path / "run", Config(mapper_process=False, code_only=True))
+    for object_map in (result.map, ObjectMap.load(tmp_path / "run")):
+        (red,), (blue,) = object_map.find("the red mug"), object_map.find("a blue mug")
+        assert red.colour[0] > 3 * red.colour[2] and blue.colour[2] > 3 * blue.colour[0]
+        assert object_map.find("a hammer") == []
 
 
 def test_find_names_the_object_or_says_that_there_is_none(namer, saved):

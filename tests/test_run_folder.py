@@ -3,13 +3,14 @@ import os
 import re
 import shutil
 import signal
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import trimesh
 from helpers import MM, ROOT, objslam
 
-from objslam import Config, InputError, ObjectMap, Run, add_touches, open_recording, run
+from objslam import Config, InputError, ObjectMap, Run, Space, add_touches, open_recording, run
 from objslam.io.sources.touches import write_touches
 from objslam.lab.simulation.finger import Finger
 
@@ -132,4 +133,12 @@ def test_a_run_saved_by_the_first_release_opens_whole(tmp_path):
     assert (can.category, can.model, len(can.code), len(saved.keyframes), len(saved.presses)) == ("can", None, 16, 1, 2)
     assert can.correction is not None and np.abs(can.distance(can.world_mesh.vertices)).max() < MM
     assert saved.grasps()[0].object_id == can.id
+    (support,) = saved.map.supports
+    assert np.allclose(support.plane, json.loads((tmp_path / "map.json").read_text())["support_plane"])
+    assert can.rests_on == (0,) and can.support == 0 and len(can.portraits) == 1
+    assert saved.map.background.space(can.T_world_object[None, :3, 3] + [0, 0, 0.2]) == Space.UNKNOWN
+    frames = [replace(saved.keyframes[0], time=saved.keyframes[0].time + 1)]
+    resumed = run(frames, tmp_path / "resumed", QUICK, resume=tmp_path).map
+    assert [item.id for item in resumed.objects] == [can.id] and len(resumed.background.points) > 1000
+    assert np.abs(resumed.distance(can.world_mesh.vertices)).mean() < MM
     assert len(add_touches(tmp_path, []).map.objects) == 1

@@ -49,6 +49,11 @@ def replacing_file(path: Path) -> Iterator[Path]:
             partial.replace(target)
 
 
+def replace_bytes(path: Path, content: bytes) -> None:
+    with replacing_file(path) as partial:
+        partial.write_bytes(content)
+
+
 @contextmanager
 def locked(folder: Path, cure: str = "wait for it to end, or name another folder") -> Iterator[None]:
     """Be the only writer of the folder, if there is one. The lock is the kernel's, so it dies with its process."""

@@ -48,6 +48,7 @@ class MapObject:
     symmetries: Array | None = None  # of that mesh: the motions in its frame that leave its shape the same
     label: str | None = None  # what the user's masks called it
     colour: tuple[int, ...] | None = None  # the median RGB of what was seen
+    portraits: tuple[Array, ...] = ()  # RGBA crops of its best views
     motion: Motion = "at rest"
     rests_on: tuple[int, ...] = ()  # ids, with 0 for the background
     carries: tuple[int, ...] = ()

@@ -14,6 +14,7 @@ from safetensors.numpy import load_file, save
 
 from objslam.core import suggestions
 from objslam.core.background import Background
+from objslam.core.files import replace_bytes
 from objslam.core.map_object import Handle, MapObject, Stance, Symmetry
 from objslam.core.motion import Motion
 from objslam.core.ply import read_ply, write_ply
@@ -87,6 +88,12 @@ class ObjectMap:
         count = len(np.reshape(points, (-1, 3)))
         return np.min([np.full(count, np.inf), *(each.distance(points) for each in self.objects)], axis=0)
 
+    def find(self, text: str, model: Path | None = None) -> list[MapObject]:
+        """The objects that some words fit, the best first. `model` is a folder to read SigLIP from."""
+        from objslam.perception.names import shared_namer
+
+        return [match.item for match in shared_namer(model).find(self.objects, text)]
+
     def suggest_touches(self, count: int = 1, object_id: int | None = None) -> list[suggestions.Touch]:
         """The presses that would take away the most uncertainty, best first."""
         return suggestions.next_touches(self.objects, self._plane(), count, object_id)
@@ -110,7 +117,7 @@ class ObjectMap:
             "objects": on_both_cores(lambda each: _save_object(folder, each), self.objects),
         }
         _save_tensors(self.background.tensors(), folder / BACKGROUND_FILE)
-        (folder / "map.json").write_text(json.dumps(document, indent=1))
+        replace_bytes(folder / "map.json", json.dumps(document, indent=1).encode())
 
     @classmethod
     def load(cls, folder: Path | str) -> "ObjectMap":
@@ -172,7 +179,7 @@ def read_consistently(folder: Path, read: Callable[[dict[str, Any]], Loaded]) ->
 
 
 def _save_tensors(tensors: dict[str, Any], path: Path) -> None:
-    path.write_bytes(save({name: np.ascontiguousarray(value) for name, value in tensors.items()}))
+    replace_bytes(path, save({name: np.ascontiguousarray(value) for name, value in tensors.items()}))
 
 
 def _save_object(folder: Path, item: MapObject) -> dict[str, Any]:
@@ -186,6 +193,7 @@ def _save_object(folder: Path, item: MapObject) -> dict[str, Any]:
         tensors |= {"correction": item.correction.grid, "correction_bounds": item.correction.bounds}
     if item.cut is not None:
         tensors |= {"cut": item.cut.grid, "cut_bounds": item.cut.bounds}
+    tensors |= {f"portrait_{number}": picture for number, picture in enumerate(item.portraits)}
     _save_tensors(tensors, folder / files["field"])
     arrays = {name: getattr(item, name).tolist() for name in _ARRAYS if getattr(item, name) is not None}
     if item.earlier_views:
@@ -211,6 +219,7 @@ def _load_object(folder: Path, entry: dict[str, Any]) -> MapObject:
     values |= {name: np.array(entry[name], float) for name in _ARRAYS if name in entry}
     values["T_world_object"] = values["T_world_object"].reshape(4, 4)
     values["cut"] = grid_field(tensors["cut"], tensors["cut_bounds"]) if "cut" in tensors else None
+    values["portraits"] = tuple(tensors[name] for name in sorted(tensors) if name.startswith("portrait_"))
     values["earlier_views"] = {int(index): np.array(T) for index, T in entry.get("earlier_views", {}).items()}
     return MapObject(
         field=base, correction=correction, stored_surface=read_ply(inside(folder, entry["mesh"])), **values

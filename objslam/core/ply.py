@@ -5,13 +5,15 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
+from objslam.core.files import replace_bytes
 from objslam.core.surface import Surface
 from objslam.geometry.meshing import Mesh
 
 
 def write_ply(path: Path, surface: Surface) -> None:
     properties = {"origin": surface.origin.astype(np.uint8), "sigma": surface.sigma.astype(np.float32)}
-    trimesh.Trimesh(*surface.mesh, vertex_attributes=properties, process=False).export(path)
+    mesh = trimesh.Trimesh(*surface.mesh, vertex_attributes=properties, process=False)
+    replace_bytes(path, mesh.export(file_type="ply"))
 
 
 def read_ply(path: Path) -> Surface:

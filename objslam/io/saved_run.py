@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from objslam.config import Config, Gripper
+from objslam.core import portraits
 from objslam.core.files import locked
 from objslam.core.frame import Frame
+from objslam.core.map_object import MapObject
 from objslam.core.motion import Event, UnusedMask
 from objslam.core.object_map import ObjectMap, inside, read_consistently
 from objslam.core.result import Result
@@ -115,6 +117,7 @@ class Run(Result):
         keyframes = [recording.posed(recording.read(files)) for files in recording.files]
         if first_version := document["format_version"] == 1:
             keyframes = [replace(each, sensor=SensorModel(noise=config.depth_noise)) for each in keyframes]
+            object_map = replace(object_map, objects=tuple(_portrayed(x, keyframes) for x in object_map.objects))
             # It wrote the usual noise as if the user had set it.
             config = config.model_copy(update={"depth_noise": None} if config.depth_noise == USUAL_NOISE else {})
         try:
@@ -146,6 +149,12 @@ class Run(Result):
             folder=run_folder,
             **kept,
         )
+
+
+def _portrayed(item: MapObject, keyframes: list[Frame]) -> MapObject:
+    views = [(x.colour, x.masks.labels == item.id) for x in keyframes if x.masks and item.id in x.masks.categories]
+    views.sort(key=lambda view: -int(view[1].sum()))
+    return replace(item, portraits=tuple(portraits.portrait(*view) for view in views[: portraits.KEPT]))
 
 
 def _in_time_order(keyframes: list[Frame]) -> list[Frame]:

@@ -7,14 +7,23 @@ import numpy as np
 from objslam.core.background import Background
 from objslam.core.map_object import MapObject
 from objslam.core.motion import Event, Motion
+from objslam.core.portraits import KEPT, portrait
 from objslam.core.relations import BACKGROUND, with_loads, with_rests
 from objslam.core.snapshot import Difference, Snapshot
+from objslam.geometry.arrays import Array
 from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
 from objslam.mapping.modelling import neighbours
 from objslam.mapping.roster import Roster
 
 MOTIONS: tuple[Motion, Motion] = "at rest", "attached"
+
+
+def _portraits(landmark: Landmark, graph: Graph) -> tuple[Array, ...]:
+    seen = [each for each, _ in landmark.views(graph.poses) if each.keyframe in graph.labels]
+    seen.sort(key=lambda each: -each.area * (1 - each.occluded) / (4 if each.cut_off else 1))
+    masks = {each.keyframe: graph.labels[each.keyframe] == landmark.id for each in seen[:KEPT]}
+    return tuple(portrait(graph.frame(index).colour, mask) for index, mask in masks.items() if mask.any())
 
 
 class Publishing:
@@ -33,7 +42,7 @@ class Publishing:
         for landmark in everything:
             old, new = self._made_of.get(landmark.id, ()), made_of[landmark.id]
             if len(old) != len(new) or any(a is not b for a, b in zip(old, new, strict=True)):
-                items[landmark.id] = landmark.published(graph.poses)
+                items[landmark.id] = replace(landmark.published(graph.poses), portraits=_portraits(landmark, graph))
         self._made_of, present, flats = (
             made_of,
             {BACKGROUND, *(x.id for x in graph.landmarks)},

@@ -1,9 +1,9 @@
 """Objects by name, through SigLIP."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,15 +11,17 @@ import cv2
 import numpy as np
 import torch
 
-from objslam.core.frame import Frame, Masks
+from objslam.core.frame import Masks
+from objslam.core.map_object import MapObject
+from objslam.core.portraits import SIDE, portrait
+from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.cache import cached
 from objslam.geometry.meshing import unit
 from objslam.perception.pretrained import load_pretrained
 
-REPOSITORY, SIDE, TOKENS = "google/siglip-base-patch16-224", 224, 64
+REPOSITORY, TOKENS = "google/siglip-base-patch16-224", 64
 PHRASES = ("{}", "a photo of a {}.", "a low resolution photo of a {} on a table.")
-VIEWS = 3  # of each object in a map
 # An object is what was asked for only if the words fit it nearly as well as the best of these do.
 ORDINARY = (
     "mug",
@@ -41,38 +43,18 @@ MIN_LOGIT, MIN_LEAD = -7.0, -1.0
 
 
 class Match(NamedTuple):
-    id: int
+    item: MapObject
     score: float  # SigLIP's logit; it ranks the objects for one text
-    fits: bool  # whether it is such a thing at all
 
 
-def _portraits(colour: Array, mask: Array) -> Array:
-    """Two crops in which neighbours do not take the name: one with its surroundings faded, and one on white."""
-    pixels = mask.astype(np.uint8)
-    left, top, width, height = cv2.boundingRect(pixels)
-    zoom = SIDE / (1.2 * max(width, height))
-    warp = np.array([[zoom, 0, SIDE / 2 - (left + width / 2) * zoom], [0, zoom, SIDE / 2 - (top + height / 2) * zoom]])
-    colour = cv2.GaussianBlur(colour, (0, 0), 0.4 / zoom) if zoom < 0.7 else colour
-    crop = cv2.warpAffine(colour, warp, (SIDE, SIDE), flags=cv2.INTER_CUBIC, borderValue=(128,) * 3).astype(np.float32)
-    hull = cv2.fillConvexPoly(np.zeros_like(pixels), cv2.convexHull(cv2.findNonZero(pixels)), 1)
-    own, outline = (
-        cv2.GaussianBlur(cv2.warpAffine(each.astype(np.float32), warp, (SIDE, SIDE)), (0, 0), 2)[..., None]
-        for each in (pixels, hull)
-    )
+def _isolated(picture: Array) -> Array:
+    """Two forms of a portrait in which neighbours do not take the name: with them faded, and on white."""
+    picture = cv2.resize(picture, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
+    crop, pixels = picture[..., :3].astype(np.float32), (2 * picture[..., 3].astype(int) > picture[..., 3].max())
+    hull = cv2.fillConvexPoly(np.zeros(pixels.shape, np.uint8), cv2.convexHull(np.argwhere(pixels)[:, ::-1]), 1)
+    own, outline = (cv2.GaussianBlur(each.astype(np.float32), (0, 0), 2)[..., None] for each in (pixels, hull))
     faded = 0.5 * cv2.GaussianBlur(crop, (0, 0), 6) + 64
     return np.array([faded + (2 * own).clip(0, 1) * (crop - faded), 255 + outline * (crop - 255)]).astype(np.uint8)
-
-
-def _best_views(keyframes: Iterable[Frame]) -> dict[int, list[Frame]]:
-    """For each label, the frames that show most of it. One that cuts it off counts for less."""
-    seen = defaultdict[int, list[tuple[float, Frame]]](list)
-    for frame in keyframes:
-        if frame.masks is not None:
-            labels = frame.masks.labels
-            cut = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
-            for label, area in zip(*np.unique(labels[labels > 0], return_counts=True), strict=True):
-                seen[int(label)].append((area * (0.25 if label in cut else 1), frame))
-    return {label: [frame for _, frame in sorted(views, key=lambda x: -x[0])[:VIEWS]] for label, views in seen.items()}
 
 
 class Namer:
@@ -112,17 +94,24 @@ class Namer:
         """With the best of the names as each mask's category."""
         categories = {}
         for label in np.unique(masks.labels[masks.labels > 0]).tolist():
-            pixels = self._pixels(_portraits(colour, masks.labels == label))
+            pixels = self._pixels(_isolated(portrait(colour, masks.labels == label)))
             look = self._embedded(self._model.vision_model, pixel_values=pixels)
             categories[label] = names[int(self._logits(look, names).argmax())]
         return replace(masks, categories=categories)
 
-    def find(self, keyframes: Iterable[Frame], text: str) -> list[Match]:
-        """Every object in a run's keyframes, whose labels are its ids: those that fit first, and the best first."""
+    def find(self, objects: Iterable[MapObject], text: str) -> list[Match]:
+        """Those that the words fit, the best first."""
+        if not text.strip():
+            raise InputError('there is nothing to look for; give some words, such as "the red mug"')
         matches = []
-        for label, views in _best_views(keyframes).items():
-            portraits = np.vstack([_portraits(x.colour, x.masks.labels == label) for x in views if x.masks])
-            look = self._remembered(portraits, self._model.vision_model, pixel_values=self._pixels(portraits))
+        for item in objects:
+            if not item.portraits:
+                raise InputError(f"object {item.id} has no pictures in this map; open its folder with Run.load")
+            pictures = np.vstack([_isolated(each) for each in item.portraits])
+            look = self._remembered(pictures, self._model.vision_model, pixel_values=self._pixels(pictures))
             asked, *ordinary = self._logits(look, [text, *ORDINARY]).tolist()
-            matches.append(Match(label, asked, asked > max(MIN_LOGIT, max(ordinary) + MIN_LEAD)))
-        return sorted(matches, key=lambda match: (not match.fits, -match.score))
+            matches += [Match(item, asked)] * (asked > max(MIN_LOGIT, max(ordinary) + MIN_LEAD))
+        return sorted(matches, key=lambda match: -match.score)
+
+
+shared_namer = lru_cache(1)(Namer)

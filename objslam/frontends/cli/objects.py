@@ -19,19 +19,14 @@ def find(
     run: o.RunFolder, text: Annotated[str, typer.Argument(help='Such as "the red mug".')], model: Model = None
 ) -> None:
     """List the objects of a map that fit some words, best first. If none does, the exit status is 1."""
-    if not text.strip():
-        raise InputError('there is nothing to look for; give some words, such as "the red mug"')
     from objslam.io.saved_run import Run
     from objslam.perception.names import Namer
 
-    saved = Run.load(run)
-    objects = {item.id: item for item in saved.map.objects}
-    matches = [match for match in Namer(model).find(saved.keyframes, text) if match.id in objects] if objects else []
-    for match in matches:
-        if match.fits:
-            x, y, z = objects[match.id].T_world_object[:3, 3]
-            typer.echo(f"{match.id} {objects[match.id].name} at {x:.3f} {y:.3f} {z:.3f} m, score {match.score:.1f}")
-    if not any(match.fits for match in matches):
+    objects = Run.load(run).map.objects
+    for item, score in (matches := Namer(model).find(objects, text)):
+        x, y, z = item.T_world_object[:3, 3]
+        typer.echo(f"{item.id} {item.name} at {x:.3f} {y:.3f} {z:.3f} m, score {score:.1f}")
+    if not matches:
         typer.echo(f'None of the {len(objects)} objects fits "{text}".')
         raise typer.Exit(1)
 

@@ -10,6 +10,7 @@ import numpy as np
 import typer
 
 from objslam.config import Config
+from objslam.core.files import replace_bytes
 from objslam.errors import InputError
 from objslam.frontends.cli.mapping import progress_bar
 from objslam.geometry.arrays import Array
@@ -89,7 +90,7 @@ def pose_frame(
     document = {"model": model.name, "label": label, "score": pose.score, "T_camera_mesh": pose.T_camera_mesh.tolist()}
     if frame.T_world_camera is not None:
         document["T_world_mesh"] = (frame.T_world_camera @ pose.T_camera_mesh).tolist()
-    out.write_text(json.dumps(document | {"symmetries": model.symmetries.round(6).tolist()}, indent=1))
+    replace_bytes(out, json.dumps(document | {"symmetries": model.symmetries.round(6).tolist()}, indent=1).encode())
     vertices, faces = mesh_field(model.field)
     write_image(out.with_suffix(".jpg"), pose_overlay(frame, Mesh(vertices + model.centre, faces), pose.T_camera_mesh))
     doubt = " That is low: it is probably another object, or --mesh-unit is wrong." * (pose.score < DOUBTFUL)

@@ -57,7 +57,6 @@ def depth(
         indentation, contact = (each[:, :: -1 if is_py3dcal(path) else 1] for each in imprint)
         with replacing_file(out / f"{path.stem}.npy") as partial:
             np.save(partial, indentation)
-        with replacing_file(out / "contact" / f"{path.stem}.png") as partial:
-            write_image(partial, 255 * contact.astype(np.uint8))
+        write_image(out / "contact" / f"{path.stem}.png", 255 * contact.astype(np.uint8))
         touching += bool(contact.any())
     typer.echo(f"Wrote the depth of {len(paths)} images to {out}; {touching} show a contact.")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from objslam.core.files import replacing_file
 from objslam.core.frame import Frame, Masks
 from objslam.core.text import read_json
 from objslam.errors import InputError
@@ -186,7 +187,7 @@ def read_results(path: Path) -> list[Row]:
 
 
 def write_results(path: Path, rows: list[Row]) -> None:
-    with path.open("w", newline="") as file:
+    with replacing_file(path) as partial, partial.open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(COLUMNS)
         for *ids, score, T, seconds in rows:

@@ -9,6 +9,7 @@ import numpy as np
 import yaml
 from scipy.spatial.transform import Rotation
 
+from objslam.core.files import replace_bytes
 from objslam.core.text import MAX_CALIBRATION_BYTES, read_text, read_yaml
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
@@ -104,4 +105,4 @@ def write_hand_eye(path: Path, hand_eye: HandEye, notes: dict[str, Any]) -> None
         "transformation": dict(zip(("x", "y", "z", "qx", "qy", "qz", "qw"), values, strict=True)),
         "clock_offset": round(hand_eye.clock_offset, 5),
     }
-    path.write_text(yaml.safe_dump(document | notes, sort_keys=False))
+    replace_bytes(path, yaml.safe_dump(document | notes, sort_keys=False).encode())

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image, TiffImagePlugin
 
+from objslam.core.files import replace_bytes
 from objslam.core.frame import MAX_OBJECTS, MAX_SIDE, Masks
 from objslam.core.text import read_json
 from objslam.errors import CorruptFrameError, InputError
@@ -146,7 +147,7 @@ def _labels_of_colours(path: Path, image: Array) -> Array:
 
 
 def write_image(path: Path, image: Array) -> None:
-    cv2.imencode(path.suffix, image[..., ::-1] if image.ndim == 3 else image)[1].tofile(path)
+    replace_bytes(path, cv2.imencode(path.suffix, image[..., ::-1] if image.ndim == 3 else image)[1].tobytes())
 
 
 def write_masks(path: Path, masks: Masks) -> None:
@@ -155,4 +156,4 @@ def write_masks(path: Path, masks: Masks) -> None:
 
 
 def write_categories(path: Path, masks: Masks) -> None:
-    path.with_suffix(".json").write_text(json.dumps(masks.categories))
+    replace_bytes(path.with_suffix(".json"), json.dumps(masks.categories).encode())

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
+from objslam.core.files import replace_bytes
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.transforms import invert
@@ -96,4 +97,4 @@ def train_pose(out: Path, steps: int, objects: int, cache: Path, with_geometry: 
 
     train(Loss(network), batch_at, steps, 1.5e-3, out.with_suffix(".checkpoint"), max_gradient=2)
     if processes().is_main_process:
-        save_file({name: x.half().cpu().contiguous() for name, x in network.state_dict().items()}, out)
+        replace_bytes(out, save({name: x.half().cpu().contiguous() for name, x in network.state_dict().items()}))

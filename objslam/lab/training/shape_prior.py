@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.random import Generator
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 from torch import Tensor, nn
 
+from objslam.core.files import replace_bytes
 from objslam.geometry.arrays import Array
 from objslam.geometry.swept import HALF_THICKNESS, HEIGHT
 from objslam.lab.training.loop import processes, train
@@ -146,9 +147,8 @@ def train_shape_prior(
     examples |= {name: own[0].field for name, own in collection.items() if name not in examples}
     traits = {name: {"solid": field.solid, "handle": bool(field.handle.size)} for name, field in examples.items()}
     if processes().is_main_process:
-        save_file(
-            {name: w.contiguous().numpy() for name, w in weights.items()}, out, {"categories": json.dumps(traits)}
-        )
+        tensors = {name: w.contiguous().numpy() for name, w in weights.items()}
+        replace_bytes(out, save(tensors, {"categories": json.dumps(traits)}))
 
     held_back, scales = _dataset(
         min(shapes, 300), 1, {name: kept_back[name] or own for name, own in collection.items()}

@@ -14,6 +14,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from objslam.core.contact import DEFAULT_SIGMA, Contact
+from objslam.core.files import replace_bytes
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.meshing import unit
@@ -99,7 +100,7 @@ class TactileSensor:
             "gel_radius": self.gel_radius,
         }
         arrays = {name: np.ascontiguousarray(x) for name, x in (self.weights | {"untouched": self.untouched}).items()}
-        Path(path).write_bytes(save(arrays, {"sensor": json.dumps(facts)}))
+        replace_bytes(Path(path), save(arrays, {"sensor": json.dumps(facts)}))
 
     @classmethod
     def load(cls, path: Path | str) -> "TactileSensor":
