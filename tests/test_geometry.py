@@ -12,8 +12,8 @@ from objslam.geometry.quadratic import Quadratic
 from objslam.geometry.rasteriser import rasterise
 from objslam.geometry.transforms import adjoint, exp, invert, log, rigid
 from objslam.lab.evaluation.shapes import distance_to_mesh, is_whole
+from objslam.lab.simulation.crockery import GENERATORS
 from objslam.shapes.prior import load_prior
-from objslam.shapes.procedural import GENERATORS
 
 
 @pytest.mark.parametrize("size", [1e-6, 1e-3, 0.8])

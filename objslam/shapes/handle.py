@@ -11,7 +11,7 @@ from objslam.geometry.swept import HANDLE_X, HANDLE_Z, HEIGHT
 from objslam.geometry.transforms import about_z, apply
 from objslam.shapes.estimate import Estimate
 from objslam.shapes.observation import View
-from objslam.shapes.procedural import WALL_START
+from objslam.shapes.outline import WALL_START
 from objslam.shapes.shape import CodedShape
 
 YAWS = np.linspace(-np.pi, np.pi, 72, endpoint=False)

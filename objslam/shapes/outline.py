@@ -11,8 +11,10 @@ import numpy as np
 from objslam.geometry.arrays import Array
 from objslam.geometry.field import Field, swept_field
 from objslam.geometry.swept import HALF_THICKNESS, HANDLE_ROWS, HEIGHT, MIN_HALF_THICKNESS, PROFILE_ROWS
-from objslam.shapes.procedural import HANDLE_NODES, HANDLE_SINK, PROFILE_NODES, WALL_START, Shape
 
+PROFILE_NODES, HANDLE_NODES = 33, 17
+WALL_START = 6  # a vessel's nodes before this one are its base and foot
+HANDLE_SINK = 0.5  # a handle's ends lie this many of its radii outside the wall's centre line
 CODE_SIZE = 16
 SHAPE_SIZE = 3 + CODE_SIZE  # the shape variables: log width, log depth, log height, then the code
 PROFILE_SIZE = PROFILE_ROWS * PROFILE_NODES
@@ -20,6 +22,11 @@ OUTLINE_SIZE = PROFILE_SIZE + 2 * HANDLE_NODES + 2
 
 _MIN_RADIUS, _MIN_HANDLE_RADIUS = 0.002, 0.0015
 _LEAN = np.linspace(0, 1, HANDLE_NODES)[:, None]
+
+
+class Shape(NamedTuple):
+    field: Field
+    scale: Array  # the body's width, depth and height
 
 
 class OutlineParts(NamedTuple):

@@ -11,11 +11,11 @@ from objslam.io.run_folder import make_writable
 from objslam.io.sources import open_recording
 from objslam.io.sources.collections import choose_categories
 from objslam.lab.evaluation.folders import as_json, score_folder
+from objslam.lab.simulation.crockery import GENERATORS
 from objslam.lab.simulation.dataset import write_scan
 from objslam.lab.simulation.scene import SceneSpec
 from objslam.lab.simulation.simulator import Simulator
 from objslam.lab.simulation.things import OTHER_KINDS
-from objslam.shapes.procedural import GENERATORS
 
 
 def chosen_categories(meshes: Path | None, asked: list[str] | None) -> list[str]:

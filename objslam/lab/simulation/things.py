@@ -11,7 +11,7 @@ from skimage.measure import marching_cubes
 from objslam.geometry.arrays import Array
 from objslam.geometry.field import swept_field
 from objslam.geometry.meshing import Mesh, largest_piece, mesh_field
-from objslam.shapes.procedural import GENERATORS
+from objslam.lab.simulation.crockery import GENERATORS
 
 Solid = Callable[[Array], Array]  # roughly a signed distance
 OTHER_KINDS = ("box", "book", "tray", "fruit", "tool", "toy")

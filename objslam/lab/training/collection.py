@@ -10,8 +10,9 @@ from objslam.core.mesh_files import painted_of
 from objslam.errors import InputError
 from objslam.geometry.field import nearest
 from objslam.io.sources.collections import choose_categories, list_collection
+from objslam.lab.simulation.crockery import GENERATORS
 from objslam.lab.training.measuring import Measured
-from objslam.shapes.procedural import GENERATORS, Shape
+from objslam.shapes.outline import Shape
 
 MOST, FEWEST = 400, 3  # meshes of a category
 MAX_MISFIT = 0.03  # the mean distance of a mesh from its swept shape, in its height or width

@@ -9,7 +9,8 @@ from objslam.geometry.field import Field, nearest, swept_field
 from objslam.geometry.painted import Painted
 from objslam.geometry.swept import HANDLE_ROWS, HARMONICS, MIN_HALF_THICKNESS
 from objslam.geometry.transforms import about_z, apply, invert, rigid
-from objslam.shapes.procedural import HANDLE_NODES, PROFILE_NODES, WALL_START, Shape, evenly
+from objslam.lab.simulation.crockery import evenly
+from objslam.shapes.outline import HANDLE_NODES, PROFILE_NODES, WALL_START, Shape
 
 AZIMUTHS = (np.arange(32) + 0.5) * np.pi / 16
 LEVELS, STEPS, CAP = 70, 160, 3

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from objslam.core.files import replace_bytes
 from objslam.geometry.arrays import Array
 from objslam.geometry.swept import HALF_THICKNESS, HEIGHT
+from objslam.lab.simulation.crockery import GENERATORS
 from objslam.lab.training.loop import processes, train
-from objslam.shapes.outline import CODE_SIZE, OUTLINE_SIZE, OutlineParts, outline_of
-from objslam.shapes.procedural import GENERATORS, Shape
+from objslam.shapes.outline import CODE_SIZE, OUTLINE_SIZE, OutlineParts, Shape, outline_of
 
 BATCH = 64  # shapes of each category
 TOLERANCE_MM = 0.16  # the surface error that costs as much as one unit of code

@@ -5,29 +5,21 @@ learn them. With `detail` above 1 a shape has more nodes, and ribs that the deco
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from objslam.geometry.arrays import Array
-from objslam.geometry.field import Field, swept_field
+from objslam.geometry.field import swept_field
 from objslam.geometry.swept import HANDLE_ROWS, HARMONICS, MIN_HALF_THICKNESS
+from objslam.shapes.outline import HANDLE_NODES, HANDLE_SINK, PROFILE_NODES, WALL_START, Shape
 
-PROFILE_NODES, HANDLE_NODES = 33, 17
-WALL_START = 6  # a vessel's nodes before this one are its base and foot
-HANDLE_SINK = 0.5  # a handle's ends lie this many of its radii outside the wall's centre line
 MM = 0.001
 
 _AZIMUTHS = (np.arange(24) + 0.5) * np.pi / 24
 _TO_HARMONICS = np.linalg.pinv(np.cos(np.outer(_AZIMUTHS, HARMONICS)))
 _FINE = np.linspace(0, 1, 200)
 _NO_HANDLE = np.zeros((HANDLE_ROWS, 0))
-
-
-class Shape(NamedTuple):
-    field: Field
-    scale: Array  # the body's width, depth and height
 
 
 def _between(rng: Generator, low: float, high: float) -> float:
