@@ -10,7 +10,7 @@ import pytest
 import trimesh
 from helpers import MM, ROOT, objslam
 
-from objslam import Config, InputError, ObjectMap, Run, Space, add_touches, open_recording, run
+from objslam import Config, InputError, ObjectMap, Origin, Run, Space, add_touches, open_recording, run
 from objslam.io.sources.touches import write_touches
 from objslam.lab.simulation.finger import Finger
 
@@ -59,6 +59,18 @@ def test_a_loaded_map_answers_like_the_one_that_was_saved(saved):
         assert np.allclose(after.distance(points), before.distance(points), atol=1e-6)
         assert np.array_equal(after.surface.origin, before.surface.origin)
         assert np.allclose(after.surface.sigma, before.surface.sigma)
+
+
+def test_a_saved_mesh_has_the_colours_that_were_seen(saved):
+    run = Run.load(saved[0])
+    (frame,) = run.keyframes
+    for item in run.map.objects:
+        vertices = item.world_mesh.vertices
+        seen = frame.sight(vertices, frame.T_world_camera, 0.0)
+        shown = seen.on & (item.surface.origin == Origin.SEEN)
+        photographed = frame.colour[seen.v, seen.u][shown].astype(float)
+        plain = np.abs(photographed - np.median(photographed, axis=0)).mean()
+        assert np.abs(photographed - item.surface.colours[shown]).mean() < 0.8 * plain
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from objslam.core.motion import Motion
+from objslam.core.paint import Paint
 from objslam.core.surface import Coverage, Surface
 from objslam.core.uncertainty import GUESSED_HANDLE_SIGMA, HANDLE_CUE, KNOWN_SIGMA, certainty, deviations
 from objslam.geometry.arrays import Array
@@ -43,6 +44,7 @@ class MapObject:
     misfit: float = 0.0  # the share of what was seen that the base contradicts
     earlier_views: dict[int, Array] | None = None  # T_object_camera of the keyframes from before it was moved
     coverage: Coverage | None = None
+    paint: Paint | None = None
     stored_surface: Surface | None = None
     model: str | None = None  # the name of the user's mesh that it is
     symmetries: Array | None = None  # of that mesh: the motions in its frame that leave its shape the same
@@ -87,7 +89,8 @@ class MapObject:
                 sigma[:] = KNOWN_SIGMA
             if self.handle == "guessed":
                 sigma[cues[:, HANDLE_CUE] > 0] = GUESSED_HANDLE_SIGMA
-            object.__setattr__(self, "stored_surface", surface := Surface(mesh, origin, sigma))
+            surface = Surface(mesh, origin, sigma, None if self.paint is None else self.paint.spread(mesh))
+            object.__setattr__(self, "stored_surface", surface)
         return surface
 
     def meshed(self) -> tuple[Mesh, Array, Array]:

@@ -1,4 +1,4 @@
-"""Surfaces as PLY files, with the vertex properties `origin` and `sigma`."""
+"""Surfaces as PLY files, with colours and the vertex properties `origin` and `sigma`."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from objslam.geometry.meshing import Mesh
 
 def write_ply(path: Path, surface: Surface) -> None:
     properties = {"origin": surface.origin.astype(np.uint8), "sigma": surface.sigma.astype(np.float32)}
-    mesh = trimesh.Trimesh(*surface.mesh, vertex_attributes=properties, process=False)
+    mesh = trimesh.Trimesh(*surface.mesh, vertex_colors=surface.colours, vertex_attributes=properties, process=False)
     replace_bytes(path, mesh.export(file_type="ply"))
 
 
@@ -20,4 +20,5 @@ def read_ply(path: Path) -> Surface:
     loaded = trimesh.load_mesh(path, process=False)
     vertices = loaded.metadata["_ply_raw"]["vertex"]["data"]
     mesh = Mesh(np.array(loaded.vertices), np.array(loaded.faces, np.int32))
-    return Surface(mesh, np.array(vertices["origin"]), np.array(vertices["sigma"], float))
+    colours = np.array(loaded.visual.vertex_colors[:, :3]) if loaded.visual.kind == "vertex" else None
+    return Surface(mesh, np.array(vertices["origin"]), np.array(vertices["sigma"], float), colours)

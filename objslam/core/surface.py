@@ -27,3 +27,4 @@ class Surface(NamedTuple):
     mesh: Mesh
     origin: Array  # an Origin for each vertex
     sigma: Array  # the standard deviation of its distance from the true surface, in metres
+    colours: Array | None = None  # RGB bytes for each vertex, if any were seen

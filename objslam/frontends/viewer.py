@@ -61,6 +61,8 @@ class Viewer:
         self._gui.configure_theme(show_logo=False, show_share_button=False, control_width="large")
         self._texts, self._images = self._gui.add_folder(None), self._gui.add_folder(None)
         self._gui.add_html(f"<div style='padding: 0 .8em'>Standard deviation{sigma_legend()}</div>")
+        self._photographed = self._gui.add_checkbox("Colours as seen", False)
+        self._photographed.on_update(lambda _: self._show_meshes(*self._shown.values()))
         if on_save is not None:
             self._gui.add_button("Save map").on_click(lambda _: on_save())
         self._handles: dict[str, Any] = {}
@@ -106,10 +108,7 @@ class Viewer:
             if before is None:
                 self._handles[name] = self._scene.add_frame(name, show_axes=False)
             if before is None or before.surface is not item.surface:
-                mesh = trimesh.Trimesh(
-                    *item.mesh, vertex_colors=linear(sigma_colours(item.surface.sigma)), process=False
-                )
-                self._scene.add_mesh_trimesh(f"{name}/mesh", mesh, cast_shadow=False, receive_shadow=False)
+                self._show_meshes(item)
                 top = (0, 0, item.mesh.vertices[:, 2].max() + 0.02)
                 self._scene.add_label(f"{name}/label", f"{item.id} {item.name}", position=top)
             self._handles[name].wxyz, self._handles[name].position = _placed(item.T_world_object).values()
@@ -117,6 +116,13 @@ class Viewer:
         self.show_text("Objects", str(len(objects)))
         if objects and not self._aimed:
             self._aim(np.mean([item.T_world_object[:3, 3] for item in objects], axis=0), support_plane)
+
+    def _show_meshes(self, *items: MapObject) -> None:
+        for item in items:
+            seen = item.surface.colours if self._photographed.value else None
+            colours = linear(sigma_colours(item.surface.sigma) if seen is None else seen)
+            mesh = trimesh.Trimesh(*item.mesh, vertex_colors=colours, process=False)
+            self._scene.add_mesh_trimesh(f"/objects/{item.id}/mesh", mesh, cast_shadow=False, receive_shadow=False)
 
     def show_grasps(self, glyphs: dict[int, Mesh]) -> None:
         if "grasps" in self._handles:

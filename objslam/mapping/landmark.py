@@ -11,6 +11,7 @@ from objslam.config import Config
 from objslam.core.map_object import MapObject
 from objslam.core.measurement import NOTHING, Measurement
 from objslam.core.motion import UnusedMask
+from objslam.core.paint import Paint
 from objslam.core.surface import Coverage
 from objslam.geometry.arrays import Array
 from objslam.geometry.correction import Correction
@@ -63,6 +64,7 @@ class Detail(NamedTuple):
     coverage: Coverage | None = None
     cut: Field | None = None
     views: int = 0
+    paint: Paint | None = None
 
 
 @dataclass(eq=False)
@@ -199,6 +201,7 @@ class Landmark:
             misfit=float(self.misfit),
             earlier_views={observation.keyframe: T_shown_own @ T for observation, T in self.past},
             coverage=self.detail.coverage,
+            paint=self.detail.paint,
             cut=self.detail.cut,
             label=self.label,
             colour=tuple(np.median(colours, axis=0).astype(int).tolist()) if len(colours) else None,

@@ -37,6 +37,6 @@ def body(number: int, mesh: Mesh, sigmas: Array, measured: Array, grippable: Arr
 
 
 def body_of(item: MapObject) -> Body:
-    _, origin, sigma = item.surface
+    origin, sigma = item.surface.origin, item.surface.sigma
     guessed = (item.handle == "guessed") & (sigma > 0.99 * GUESSED_HANDLE_SIGMA)
     return body(item.id, item.world_mesh, sigma, (origin != Origin.INFERRED) | (item.model is not None), ~guessed)
