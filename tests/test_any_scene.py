@@ -124,6 +124,24 @@ def test_with_no_plane_in_sight_an_object_is_still_mapped():
     assert np.median(np.abs(item.distance(mug.mesh.vertices))) < 2 * MM
 
 
+@pytest.mark.parametrize("by", ["detector", "user", "detector that sees a robot"])
+def test_what_a_detector_misses_in_every_view_is_still_an_object(by):
+    stage, missed, frames = Stage(), block((0.06, 0.04, 0.05), (0.02, 0.1, 0)), []
+    things = [can(0.03, 0.08, (0, -0.05, 0)), missed, block((0.01, 0.5, 0.1), (-0.15, 0, 0), BOARD, FIXTURE)]
+    for degrees in (-60, -20, 20, 60):
+        frame = stage.shoot(things, around(degrees))
+        (tin,) = (frame.masks.labels == label for label, name in frame.masks.categories.items() if name == "can")
+        found = Masks(tin.astype(int), {1: "can"})
+        if by != "user":
+            found = replace(found, scores={1: 0.9}, passing=(frame.masks.labels > 0) & ~tin & ("robot" in by))
+        frames.append(replace(frame, masks=found))
+    object_map = mapped(frames).map
+    assert len(object_map.objects) == 1 + (by == "detector")
+    if by == "detector":
+        assert np.median(np.abs(at(object_map, (0.02, 0.1, 0.02)).distance(missed.mesh.vertices))) < 4 * MM
+        assert object_map.background.distance([0.02, 0.1, 0.05])[0] > 0.03
+
+
 def test_the_users_label_stays_on_the_object(tmp_path):
     frame = Stage().shoot([replace(can(0.033, 0.1, (0, 0, 0)), category="tomato soup")], around(0))
     run([frame], tmp_path / "first", Config(mapper_process=False))

@@ -21,7 +21,7 @@ from objslam.mapping.planes import Plane, plane_in
 from objslam.mapping.roster import Roster
 from objslam.mapping.screening import TOO_SMALL, earlier_sights
 from objslam.shapes.appearance import tones, unlike
-from objslam.shapes.fitting import Fit, Fitter
+from objslam.shapes.fitting import Fitter
 from objslam.shapes.observation import View, observe
 from objslam.shapes.prior import ShapePrior
 from objslam.shapes.recognition import recognise
@@ -137,20 +137,24 @@ def take_masks(
     ):
         landmark.observations |= {index: observation} if observation else {}
 
-    def first_fit(new: tuple[int, int, View, Plane | None]) -> Fit:
-        _, label, view, ground = new
-        near = apply(T, view.observation.points[0]) if ground is None else T[:3, 3]
-        return recognise(
-            prior, Fitter([view], graph.ground_frame(ground, near), graph.config), masks.categories.get(label)
-        )
-
-    for (number, label, view, ground), fit in zip(born, on_both_cores(first_fit, born), strict=True):
-        graph.landmarks.append(new := Landmark(number, fit.estimate, ground, {index: view.observation}))
-        new.jump(fit.estimate, graph.poses)
-        new.past_misfit, new.existence = fit.misfit, existence.PRIOR
+    made = on_both_cores(lambda x: new_landmark(x[0], *x[2:], masks.categories.get(x[1]), graph, prior), born)
+    for (_, label, view, _), new in zip(born, made, strict=True):
+        graph.landmarks.append(new)
         _credit(new, masks, label, frame.time)
         _look_back(new, view, graph)
-    return graph.landmarks[len(graph.landmarks) - len(born) :]
+    return made
+
+
+def new_landmark(
+    number: int, view: View, ground: Plane | None, name: str | None, graph: Graph, prior: ShapePrior
+) -> Landmark:
+    observation, T = view
+    near = apply(T, observation.points[0]) if ground is None else T[:3, 3]
+    fit = recognise(prior, Fitter([view], graph.ground_frame(ground, near), graph.config), name)
+    new = Landmark(number, fit.estimate, ground, {observation.keyframe: observation})
+    new.jump(fit.estimate, graph.poses)
+    new.past_misfit, new.existence = fit.misfit, existence.PRIOR
+    return new
 
 
 def _look_back(new: Landmark, view: View, graph: Graph) -> None:

@@ -34,6 +34,7 @@ from objslam.mapping.publishing import Publishing
 from objslam.mapping.roster import Roster
 from objslam.mapping.saved import restore
 from objslam.mapping.screening import differ, middle_of, objection
+from objslam.mapping.strays import take_strays
 from objslam.shapes.observation import View, observe
 from objslam.shapes.recognition import FINE_CELLS
 from objslam.tracking.pose_noise import SCENE_RANGE, PoseNoise, measured_noise
@@ -87,7 +88,7 @@ class Mapper:
                 ground = plane_in(match.ground, T)
                 observation = observe(max(graph.poses) + 1, frame, masks.labels, label, ground)
                 if observation and not self._objection(
-                    View(observation, T), frame, masks.labels == label, match.ground
+                    View(observation, T), masks.labels == label, match.ground, frame
                 ):
                     places.append(apply(T, middle_of(observation, ground)))
         # A detector repeats its mistakes. Each costs a keyframe, so a place gets few tries until its depth changes.
@@ -167,13 +168,16 @@ class Mapper:
             self._modeller.recognise(graph.landmarks, graph, thorough=True)
             count = len(graph.landmarks)
             self._prune(list(graph.landmarks), final=True)
+            if len(graph.landmarks) < count:
+                self._rebuild_background()
+            self._take_strays(without_objects(self._background, graph.landmarks, graph))
             roster.presses.assign(graph)
             self._settle(cameras, graph.landmarks)
             shifts = (
                 apply(invert(T) @ graph.poses[i], np.array([0, 0, 1.0])) - [0, 0, 1]
                 for i, (T, _) in self._taken_in.items()
             )
-            if max(map(np.linalg.norm, shifts), default=0) > VOXEL / 2 or len(graph.landmarks) < count:
+            if max(map(np.linalg.norm, shifts), default=0) > VOXEL / 2:
                 self._rebuild_background()
             self._background = without_objects(self._background, graph.landmarks, graph)
         return self._snapshot()
@@ -188,17 +192,13 @@ class Mapper:
 
     def _take(self, keyframe: Keyframe, window: list[int]) -> None:
         graph, roster, index, masks = self.graph, self.roster, keyframe.index, self.detection.masks(keyframe)
-
-        def objection(view: View, mask: Array, ground: Plane | None) -> str | None:
-            return self._objection(view, keyframe.frame, mask, ground)
-
         graph.slack, graph.aside = self._agreement.slack, self._agreement.aside
         if keyframe.frame.T_world_camera is not None and index and not any(link.measured for link in keyframe.links):
             graph.slack = np.hypot(graph.slack, 3 * np.hypot(graph.noise.position, SCENE_RANGE * graph.noise.rotation))
         if index % REFINE_EVERY == REFINE_EVERY - 1:
             graph.noise = measured_noise(graph.keyframes, list(graph.poses)[-4 * REFINE_EVERY :], self.config)
         measure_planes(index, masks.labels, graph)
-        for landmark in take_masks(index, masks, graph, roster, self._modeller.prior, objection):
+        for landmark in take_masks(index, masks, graph, roster, self._modeller.prior, self._objection):
             self._modeller.identify(landmark, graph)
         recognise_moved([each for each in graph.landmarks if index in each.observations], graph, roster)
         in_view = [landmark for landmark in graph.landmarks if index in landmark.observations]
@@ -219,13 +219,23 @@ class Mapper:
         self._background = without_objects(
             with_keyframe(self._background, index, masks.passing, graph), unmasked, graph
         )
+        if index % REFINE_EVERY == REFINE_EVERY - 1:
+            ahead = apply(graph.poses[index], np.array([[0, 0, SCENE_RANGE]]))
+            self._take_strays(self._background.around(ahead, SCENE_RANGE))
         for old in superseded(graph, graph.landmarks + roster.held, index):
             graph.drop_keyframe(old, index)
             self._taken_in.pop(old, None)
             self._dropped.append(old)
 
-    def _objection(self, view: View, frame: Frame, mask: Array, ground: Plane | None) -> str | None:
-        plane = plane_in(ground, view.T_world_camera)
+    def _take_strays(self, background: Background) -> None:
+        """Only behind a detector that keeps robots and people out. What a user leaves unmasked is meant to be."""
+        if all(passing is not None for index, (_, passing) in self._taken_in.items() if index >= self.graph.restored):
+            found = take_strays(background, self.graph, self.roster, self._modeller.prior, self._objection)
+            self._modeller.recognise(found, self.graph)
+            self._background = without_objects(self._background, found, self.graph)
+
+    def _objection(self, view: View, mask: Array, ground: Plane | None, frame: Frame | None = None) -> str | None:
+        frame, plane = frame or self.graph.frame(view.observation.keyframe), plane_in(ground, view.T_world_camera)
         return objection(view, frame, mask, plane, self.graph, self._background, self._T_given_world)
 
     def _fit_touched(self) -> list[Landmark]:
