@@ -114,7 +114,7 @@ def take_masks(
     matches, ids, born = _settle_owners(index, masks, seen, graph, roster), np.zeros_like(graph.labels[index]), []
     for label, (_, ground, owners, is_part, fills) in matches.items():
         mask = masks.labels == label
-        if len(owners) > 1 or (is_part and not fills):
+        if len(owners) > 1 or (owners and is_part and not fills):
             ids[mask] = seen.divide(label, owners)
             for one, other in permutations(owners, 2):
                 one.joined[other.id].add(index)
