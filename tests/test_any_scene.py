@@ -10,7 +10,7 @@ from helpers import MM, at, command, mapped
 
 from objslam import Config, Contact, InputError, Masks, ObjectMap, SensorModel, Slam, Space, run
 from objslam.geometry.depth import cleaned
-from objslam.geometry.transforms import exp
+from objslam.geometry.transforms import apply, exp
 from objslam.io.sources.folder import write_folder
 from objslam.lab.simulation.stage import FIXTURE, Stage, around, block, can, thing
 
@@ -217,3 +217,23 @@ def test_a_damaged_map_names_the_cause(change, cause, saved):
     path.write_text(change(path.read_text()))
     with pytest.raises(InputError, match=cause):
         ObjectMap.load(saved[0])
+
+
+def test_clearance_counts_objects_the_background_and_unknown_space(shelf):
+    object_map = shelf[2].map.moved(T := exp(np.array([0.3, -0.2, 1, 0.1, 0.2, 0.3])))
+    tin, top = at(shelf[2].map, LOWER), np.add(LOWER, (0, 0, 0.1))
+
+    def clearance(*points, **options):
+        return object_map.clearance(apply(T, np.array(points, float)), **options)
+
+    solids = np.vstack([each.mesh.vertices for each in (can(0.033, 0.1, LOWER), block((0.1, 0.08, 0.1), BOX), *SHELF)])
+    assert clearance(*solids).max() < 3 * MM and clearance((0, 0, -0.05), (0, 0.3, 0.2), (5, 5, 5)).max() < 0
+    over_board, away = clearance((0.05, -0.08, 0.128), (0.05, -0.08, 0.14), gradients=True)
+    assert over_board == pytest.approx([0.008, 0.02], abs=2 * MM) and (away @ T[:3, 2]).min() > 0.9
+    assert 0.015 < clearance(np.add(top, (0, -0.02, 0.03)))[0] < 0.031 and clearance((0, 0.3, 0.2), unknown=False) > 0.05
+    inside = top - (0, 0.01, 0.03)
+    assert clearance(inside) < 0 < clearance(inside, without=[tin.id])
+    assert clearance(np.subtract(LOWER, (0, 0, 0.006)), without=[tin.id]) < 3 * MM
+    for points, without in (([[0, 0]], ()), ([[0, np.nan, 0]], ()), ([[0, 0, 0]], [99])):
+        with pytest.raises(InputError):
+            object_map.clearance(points, without)

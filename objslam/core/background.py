@@ -45,7 +45,7 @@ class Tile(NamedTuple):
 _UNSEEN = Tile(np.empty((0, 7), np.float32), np.zeros((SIDE, SIDE, SIDE // BLOCK), np.uint8))
 
 
-def _by_tile(points: Array) -> Iterator[tuple[Key, Array]]:
+def by_tile(points: Array) -> Iterator[tuple[Key, Array]]:
     """Each tile that has some of the points, and which."""
     keys = np.floor(points / (SIDE * VOXEL)).astype(np.int64)
     codes = keys @ np.array([1 << 40, 1 << 20, 1])
@@ -124,10 +124,21 @@ class Background:
 
     def _free(self, local: Array) -> Array:
         cells, free = np.floor(local / VOXEL).astype(np.int64) % SIDE, np.zeros(len(local), bool)
-        for key, rows in _by_tile(local):
+        for key, rows in by_tile(local):
             i, j, k = cells[rows].T
             free[rows] = self.tiles.get(key, _UNSEEN).free[i, j, k // BLOCK] >> k % BLOCK & 1
         return free
+
+    def voxels(self, first: Array, side: int) -> tuple[Array, Array]:
+        """Of a cube, from that voxel on: which are free, and which hold a surface."""
+        free, surfaces = np.zeros((2, side, side, side), bool)
+        for key in self.tiles.keys() & _keys_between(VOXEL * (first + 0.5), VOXEL * (first + side - 0.5)):
+            (surfels, bits), start = self.tiles[key], SIDE * np.array(key) - first
+            ours, theirs = (tuple(map(slice, x.clip(0), x + size)) for x, size in ((start, SIDE), (-start, side)))
+            free[ours] = np.unpackbits(bits, axis=2, bitorder="little")[theirs]
+            cells = np.floor(surfels[:, :3] / VOXEL).astype(int) - first
+            surfaces[tuple(cells[((cells >= 0) & (cells < side)).all(axis=1)].T)] = True
+        return free, surfaces
 
     def newcomers(self, frame: Frame, T_world_camera: Array, slack: float = POSE_SLACK) -> Array:
         """The pixels of surfaces with free space well behind them. They are new, and may hide anything."""
@@ -140,7 +151,7 @@ class Background:
     def with_surface(self, measured: Measurement) -> "Background":
         local, tiles = measured.moved(invert(self.T_world_grid)), dict(self.tiles)
         rows = np.column_stack([local.points, local.normals, local.shares]).astype(np.float32)
-        for key, chosen in _by_tile(local.points):
+        for key, chosen in by_tile(local.points):
             surfels, free = tiles.get(key, _UNSEEN)
             tiles[key] = Tile(_pooled(np.vstack([surfels, rows[chosen]])), free)
         return replace(self, tiles=tiles)

@@ -1,11 +1,11 @@
 """The map that users get, and its files."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 from pydantic import BaseModel, Field, StrictInt, ValidationError
@@ -14,6 +14,7 @@ from safetensors.numpy import load_file, save
 
 from objslam.core import suggestions
 from objslam.core.background import Background
+from objslam.core.clearance import Clearance
 from objslam.core.files import replace_bytes
 from objslam.core.map_object import Handle, MapObject, Stance, Symmetry
 from objslam.core.motion import Motion
@@ -29,6 +30,7 @@ from objslam.geometry.threads import on_both_cores
 
 FORMAT_VERSION = 2
 BACKGROUND_FILE, MAX_BYTES = "background.safetensors", 100_000_000
+MAX_COORDINATE = 1e5  # metres, within which tiles can be numbered
 _ARRAYS = ("T_world_object", "code", "scale", "floor", "symmetries")
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, SafetensorError)
 Loaded = TypeVar("Loaded")
@@ -87,6 +89,39 @@ class ObjectMap:
         """The signed distance of (n, 3) points to the nearest object, negative inside."""
         count = len(np.reshape(points, (-1, 3)))
         return np.min([np.full(count, np.inf), *(each.distance(points) for each in self.objects)], axis=0)
+
+    @overload
+    def clearance(
+        self, points: Array, without: Iterable[int] = (), unknown: bool = True, *, gradients: Literal[False] = False
+    ) -> Array: ...
+
+    @overload
+    def clearance(
+        self, points: Array, without: Iterable[int] = (), unknown: bool = True, *, gradients: Literal[True]
+    ) -> tuple[Array, Array]: ...
+
+    def clearance(
+        self, points: Array, without: Iterable[int] = (), unknown: bool = True, *, gradients: bool = False
+    ) -> Array | tuple[Array, Array]:
+        """The signed distance of (n, 3) points to objects, the background and `unknown` space, up to 15 cm.
+
+        `without` are the ids of objects to leave out. With `gradients`, the unit directions away come second.
+        """
+        points, ids = np.asarray(points, float), frozenset(without)
+        if points.ndim not in (1, 2) or points.shape[-1] != 3 or not (np.abs(points) < MAX_COORDINATE).all():
+            raise InputError("the points are not rows of finite x, y and z; give an (n, 3) array in metres")
+        if strangers := ids - {item.id for item in self.objects}:
+            raise InputError(f"object {min(strangers)} is not in the map; leave out only those that are")
+        if (ids, unknown) not in self._clearances:
+            left_out = [(item, self.plane_under(item)) for item in self.objects if item.id in ids]
+            kept = [item for item in self.objects if item.id not in ids]
+            self._clearances[ids, unknown] = Clearance(self.background, kept, left_out, unknown)
+        distances, ways = self._clearances[ids, unknown](points.reshape(-1, 3), gradients)
+        return (distances, ways) if gradients else distances
+
+    @cached_property
+    def _clearances(self) -> dict[tuple[frozenset[int], bool], Clearance]:
+        return {}
 
     def find(self, text: str, model: Path | None = None) -> list[MapObject]:
         """The objects that some words fit, the best first. `model` is a folder to read SigLIP from."""

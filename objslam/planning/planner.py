@@ -1,11 +1,13 @@
 """Ranked grasps for each object."""
 
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from objslam.config import Config, Gripper
 from objslam.core.frame import Frame
+from objslam.core.map_object import MapObject
 from objslam.core.object_map import ObjectMap
 from objslam.geometry.arrays import Array
 from objslam.geometry.threads import on_both_cores
@@ -77,18 +79,39 @@ def _pads(body: Body, free: FreeSpace) -> Array:
 
 
 def plan(
-    bodies: list[Body], support: Array, gripper: Gripper, count: int, obstacles: Array, free: FreeSpace = ALL_SEEN
+    bodies: list[Body],
+    support: Array,
+    gripper: Gripper,
+    count: int,
+    obstacles: Array,
+    free: FreeSpace = ALL_SEEN,
+    wanted: Container[int] | None = None,
 ) -> list[Grasps]:
     pads = [_pads(each, free) for each in bodies]
     points = np.vstack([*(each.points for each in bodies), obstacles])
     world = World(points, np.concatenate([*pads, np.full(len(obstacles), SPACING)]), np.array(support, float), free)
-    return on_both_cores(lambda body: _of_body(body, world, gripper, count), bodies)
+    return on_both_cores(
+        lambda body: _of_body(body, world, gripper, count), [x for x in bodies if wanted is None or x.id in wanted]
+    )
 
 
-def plan_on_map(object_map: ObjectMap, keyframes: list[Frame], config: Config, count: int) -> list[Grasps]:
+def _burden(item: MapObject) -> str | None:
+    if item.motion == "attached":
+        return "it is held already"
+    return f"it carries object {' and '.join(map(str, item.carries))}, which must go first" if item.carries else None
+
+
+def plan_on_map(
+    object_map: ObjectMap, keyframes: list[Frame], config: Config, count: int, only: int | None = None
+) -> list[Grasps]:
+    """For every object, or for the one with that id."""
+    wanted = [item for item in object_map.objects if only in (None, item.id)]
     if object_map.lowest_plane is None:
         reason = "the map has no support, so up is unknown; let the camera see what things stand on"
-        return [Grasps(item.id, [], reason) for item in object_map.objects]
+        return [Grasps(item.id, [], reason) for item in wanted]
     around = surroundings(keyframes, object_map, config.obstacle_range)
-    bodies = on_both_cores(body_of, object_map.objects)
-    return plan(bodies, object_map.lowest_plane, config.gripper, count, around.obstacles, around.free)
+    bodies = on_both_cores(body_of, [item for item in object_map.objects if item.motion != "attached"])
+    loose = {item.id for item in wanted if not _burden(item)}
+    found = plan(bodies, object_map.lowest_plane, config.gripper, count, around.obstacles, around.free, loose)
+    by_id = {each.object_id: each for each in found}
+    return [by_id.get(item.id) or Grasps(item.id, [], _burden(item)) for item in wanted]
