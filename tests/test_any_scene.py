@@ -230,7 +230,9 @@ def test_clearance_counts_objects_the_background_and_unknown_space(shelf):
     assert clearance(*solids).max() < 3 * MM and clearance((0, 0, -0.05), (0, 0.3, 0.2), (5, 5, 5)).max() < 0
     over_board, away = clearance((0.05, -0.08, 0.128), (0.05, -0.08, 0.14), gradients=True)
     assert over_board == pytest.approx([0.008, 0.02], abs=2 * MM) and (away @ T[:3, 2]).min() > 0.9
-    assert 0.015 < clearance(np.add(top, (0, -0.02, 0.03)))[0] < 0.031 and clearance((0, 0.3, 0.2), unknown=False) > 0.05
+    assert (
+        0.015 < clearance(np.add(top, (0, -0.02, 0.03)))[0] < 0.031 and clearance((0, 0.3, 0.2), unknown=False) > 0.05
+    )
     inside = top - (0, 0.01, 0.03)
     assert clearance(inside) < 0 < clearance(inside, without=[tin.id])
     assert clearance(np.subtract(LOWER, (0, 0, 0.006)), without=[tin.id]) < 3 * MM

@@ -6,9 +6,10 @@ import pytest
 from helpers import MM, command, mapped, views
 
 from benchmarks.lift import Solid, lifts
-from objslam import Config, Gripper, InputError, Run, add_touches
+from objslam import Config, Gripper, InputError, Run, Slam, add_touches, export_map
 from objslam.geometry.transforms import apply, invert, rigid
 from objslam.lab.evaluation.shapes import match
+from objslam.lab.simulation.stage import Stage, around, block, can
 from objslam.planning.clearance import boxes
 from objslam.planning.planner import plan_on_map
 from objslam.planning.space import are_free, surroundings
@@ -74,3 +75,22 @@ def test_grasps_are_saved_and_reported_and_go_when_the_map_changes(table, tmp_pa
     assert "<h2>Grasps" in (folder / "report.html").read_text()
     add_touches(folder, [])
     assert not (folder / "grasps.json").exists()
+
+
+def test_a_running_map_gives_a_finished_maps_grasps_from_the_top_of_a_stack_down(tmp_path):
+    stage, things = Stage(), [can(0.03, 0.09, (0, 0, 0)), block((0.05, 0.04, 0.04), (0, 0, 0.09))]
+    with Slam(Config(mapper_process=False)) as slam:
+        for degrees in range(0, 360, 90):
+            slam.process(stage.shoot(things, around(degrees, distance=0.7)))
+        slam.wait()
+        lower, upper = sorted(slam.map.objects, key=lambda item: item.T_world_object[2, 3])
+        early, blocked = slam.grasps(upper.id), slam.grasps(lower.id)
+        with pytest.raises(InputError, match="not in the map"):
+            slam.grasps(99)
+        result = slam.finish()
+    assert not blocked.grasps and f"carries object {upper.id}" in blocked.reason
+    assert early.grasps[0].score > 0.9 * result.grasps(only=upper.id)[0].grasps[0].score > 0.3
+    result.save(str(tmp_path / "run"))
+    assert len(Run.load(tmp_path / "run").map.objects) == 2 and export_map(result, "glb", tmp_path / "glb").is_file()
+    with pytest.raises(InputError, match="overwrite"):
+        result.save(tmp_path / "run")

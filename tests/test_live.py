@@ -182,7 +182,7 @@ def test_readers_never_see_half_of_a_run_that_is_replaced(saved):
 
     def rewrite():
         for i in range(8):
-            halves[i % 2].save(folder)
+            halves[i % 2].save(folder, overwrite=True)
         stop.set()
 
     threading.Thread(target=rewrite).start()

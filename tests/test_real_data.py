@@ -1,6 +1,7 @@
 """On other people's recordings. They run when OBJSLAM_TEST_DATA names a folder laid out as in datasets/README.md."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from helpers import MM, best_iou, command, mapped
 from objslam import open_recording
 from objslam.geometry.transforms import apply
 from objslam.io.sources.ball_presses import read_ball_presses
+from objslam.io.sources.images import read_masks
 from objslam.io.sources.poses import read_poses
 from objslam.lab.evaluation.shapes import is_whole
 from objslam.lab.evaluation.trajectory import trajectory_error
@@ -32,6 +34,19 @@ def test_a_wrist_scan_gives_one_tray_and_shows_its_calibration_to_be_off(real):
     result = mapped(open_recording(real / "wrist_tray"), workspace=(-0.5, -0.7, -0.05, 0.3, -0.15, 0.4))
     (tray,) = result.map.objects
     assert np.ptp(tray.mesh.vertices, axis=0).max() > 0.22 and result.robot_disagreement > 5 * MM
+
+
+def test_a_real_shelf_is_background_and_gives_no_warning(real):
+    result = mapped(open_recording(real / "apc_shelf"))
+    assert not result.robot_disagreement and result.map.support_plane[2] > 0.99
+    assert len(result.map.background.points) > 2000 and len(result.map.objects) >= 3
+    assert max(np.ptp(item.mesh.vertices, axis=0).max() for item in result.map.objects) < 0.35
+
+
+def test_every_true_mask_in_a_real_tote_becomes_an_object(real):
+    (frame,) = open_recording(real / "arc_tote")
+    result = mapped([replace(frame, masks=read_masks(real / "arc_tote/truth/000000.png"))])
+    assert len(result.map.objects) == 8 and not result.unused_masks
 
 
 @pytest.mark.parametrize("detector", ["masks", "maskrcnn"])

@@ -122,7 +122,7 @@ def test_a_users_files_among_the_checkpoints_stay(saved):
         path.write_text("mine")
     for _ in range(2):
         result.save_checkpoint(folder, None)
-    result.save(folder)
+    result.save(folder, overwrite=True)
     assert contents(folder / ".checkpoints") == dict.fromkeys(mine, b"mine")
 
 
@@ -198,7 +198,7 @@ def test_a_failed_write_of_grasps_keeps_the_old_file(saved, tmp_path):
 def test_a_full_disk_is_one_line_and_keeps_the_run(part, saved):
     before = contents(saved[0])
     with pytest.raises(InputError, match="room"), full_disk(len(before[saved[0] / part]) // 2):
-        saved[1].save(saved[0])
+        saved[1].save(saved[0], overwrite=True)
     assert contents(saved[0]) == before
 
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from objslam.config import Config, Gripper
 from objslam.core import portraits
-from objslam.core.files import locked
 from objslam.core.frame import Frame
 from objslam.core.map_object import MapObject
 from objslam.core.motion import Event, UnusedMask
@@ -19,8 +18,9 @@ from objslam.core.object_map import ObjectMap, inside, read_consistently
 from objslam.core.result import Result
 from objslam.core.sensor import USUAL_NOISE, SensorModel
 from objslam.errors import InputError
+from objslam.io.destination import claimed
 from objslam.io.report import report
-from objslam.io.run_folder import link, make_writable, replacing_run
+from objslam.io.run_folder import link, replacing_run
 from objslam.io.sources import open_folder
 from objslam.io.sources.folder import DEPTH_UNIT, write_folder
 from objslam.io.sources.poses import read_poses, write_poses
@@ -61,14 +61,13 @@ class Run(Result):
             **{f"{stage}_seconds": self.seconds[stage] for stage in STAGES},
         }
 
-    def grasps(self, gripper: Gripper | str | None = None, count: int = 10) -> list[Grasps]:
-        """For each object, up to `count` grasps, best first. The gripper may be a preset's name."""
+    def grasps(self, gripper: Gripper | str | None = None, count: int = 10, only: int | None = None) -> list[Grasps]:
+        """For each object, or the one with that id, up to `count` grasps, best first. `gripper` may be a preset."""
         config = self.config.overridden({"gripper": gripper} if gripper else {})
-        return plan_on_map(self.map, self.keyframes, config, count)
+        return plan_on_map(self.map, self.keyframes, config, count, only)
 
-    def save(self, out: Path) -> None:
-        make_writable(out)
-        with locked(out), replacing_run(out, final=True) as folder:
+    def save(self, out: Path | str, overwrite: bool = False) -> None:
+        with claimed(Path(out), overwrite), replacing_run(Path(out), final=True) as folder:
             self._write(folder, set())
             (folder / "report.html").write_text(report(self, self.stats), encoding="utf-8", errors="replace")
 

@@ -182,11 +182,14 @@ class Mapper:
             self._background = without_objects(self._background, graph.landmarks, graph)
         return self._snapshot()
 
+    def finish_object(self, number: int) -> Difference:
+        self._refit([each for each in self.graph.landmarks if each.id == number])
+        return self._snapshot()
+
     def refit_touched(self, contacts: list[Contact]) -> list[MapObject]:
         """Finish again just the objects that `contacts` are on, under fixed cameras."""
         self.roster.presses.add(contacts, self.graph, {})
-        self._modeller.recognise(touched := self._fit_touched(), self.graph, thorough=True)
-        self._settle([], touched)
+        self._refit(touched := self._fit_touched())
         objects = self._publishing.objects(self.graph, [], self._background)
         return [item for item in objects if item.id in {each.id for each in touched}]
 
@@ -246,6 +249,11 @@ class Mapper:
                 fit_to_presses(landmark, self.graph)
             touched += [each for each in gained if each not in touched]
         return touched
+
+    def _refit(self, landmarks: list[Landmark]) -> None:
+        """As `finish` would, but under fixed cameras."""
+        self._modeller.recognise(landmarks, self.graph, thorough=True)
+        self._settle([], landmarks)
 
     def _settle(self, cameras: list[int], landmarks: list[Landmark]) -> None:
         def rebuild(hull: Landmark) -> None:

@@ -31,9 +31,10 @@ class Dispatcher:
     def free(self) -> bool:
         return not self._real_time or not (self._pending or self._waiting)
 
-    def ask(self, method: str, delay: int, *arguments: object) -> None:
+    def ask(self, method: str, delay: int, *arguments: object) -> Future[Any]:
         self._flush()
-        self._pending.append((self.frames + delay, method, self.worker.submit(method, *arguments)))
+        self._pending.append((self.frames + delay, method, answer := self.worker.submit(method, *arguments)))
+        return answer
 
     def add(self, keyframe: Keyframe, delay: int) -> None:
         if not self._real_time:

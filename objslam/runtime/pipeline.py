@@ -169,9 +169,8 @@ def run(
         # Stopping is how a live run ends, unless it has found nothing yet.
         cut_short = rescue.error is not None or (stop.is_set() and not (config.real_time and result.map.objects))
         folder = unfinished if cut_short else out
-        done = Run(
-            **vars(result),
-            config=config,
+        done = replace(
+            result,
             source=origin.resolve().name,
             interrupted=stop.is_set() or cut_short,
             loop_seconds=loop_seconds,
@@ -182,7 +181,7 @@ def run(
         )
         if publisher:
             publisher.close()
-        done.save(folder)
+        done.save(folder, overwrite=True)
         if folder != unfinished:
             remove_run(unfinished)
     if rescue.mapper_failed:
@@ -201,7 +200,7 @@ def add_touches(folder: Path | str, touches: Touches, out: Path | str | None = N
         saved = Run.load(Path(folder))
         with claimed(target, overwrite or out is None):
             done = replace(_touched(saved, contacts), folder=target)
-            done.save(target)
+            done.save(target, overwrite=True)
     return done
 
 

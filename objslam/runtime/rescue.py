@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from objslam.core.result import Result
+from objslam.io.saved_run import Run
 from objslam.runtime.slam import Slam
 from objslam.runtime.worker import WorkerDiedError, WorkerError
 
@@ -25,7 +25,7 @@ class Rescue:
         except Exception as error:
             self.note(error)
 
-    def result(self, slam: Slam) -> Result:
+    def result(self, slam: Slam) -> Run:
         """The finished map if the mapper can finish it, and else the last that it gave."""
         if not self.mapper_failed:
             with self.catching():
@@ -35,4 +35,4 @@ class Rescue:
             with suppress(WorkerDiedError):  # each try uses up a question that it left unanswered
                 slam.wait()
                 break
-        return slam.history.result(slam.state)
+        return slam.result()

@@ -9,7 +9,7 @@ from types import TracebackType
 
 import numpy as np
 
-from objslam.config import Config
+from objslam.config import Config, Gripper
 from objslam.core.contact import Contact
 from objslam.core.frame import Frame, Keyframe, Link
 from objslam.core.motion import Attachment, Event
@@ -20,7 +20,9 @@ from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.planes import frame_on, transform_plane
 from objslam.geometry.transforms import invert, orthonormalised
+from objslam.io.saved_run import Run
 from objslam.perception.detection.support import support_of
+from objslam.planning.planner import Grasps
 from objslam.runtime.cameras import CameraState
 from objslam.runtime.dispatcher import Dispatcher
 from objslam.runtime.history import History, State, Status
@@ -65,6 +67,7 @@ class Slam:
         except BaseException:
             self.close()
             raise
+        self._started = time.perf_counter()
         self._publish()
 
     def process(self, frame: Frame) -> Array | None:
@@ -153,7 +156,7 @@ class Slam:
             self._collect(everything=True)
             self._publish()
 
-    def finish(self) -> Result:
+    def finish(self) -> Run:
         """Optimise the whole graph. What is still attached stays where it is."""
         with self._lock:
             for object_id in list(self._attached):
@@ -167,9 +170,29 @@ class Slam:
                     transform_plane(invert(self._T_map_level), support.plane), np.zeros(3)
                 )
             self._publish()
+            return self.result()
+
+    def result(self) -> Run:
+        """The run as it stands, which can be saved, exported and planned on."""
+        with self._lock:
             result = self.history.result(self.state)
-            keyframes = [replace(each, masks=each.masks and each.masks.named_only()) for each in result.keyframes]
-            return replace(result, keyframes=keyframes, presses=result.presses + self._contacts)
+            presses, seconds = result.presses + self._contacts, time.perf_counter() - self._started
+        keyframes = [replace(each, masks=each.masks and each.masks.named_only()) for each in result.keyframes]
+        result = replace(result, keyframes=keyframes, presses=presses)
+        return Run(**vars(result), config=self.config, source="frames", interrupted=False, loop_seconds=seconds)
+
+    def grasps(self, object_id: int, gripper: Gripper | str | None = None, count: int = 10) -> Grasps:
+        """It finishes that object's shape first. Other threads can give frames meanwhile."""
+        with self._lock:
+            self._send_contacts()
+            finished = self._mapper.ask("finish_object", 0, object_id)
+        finished.result()
+        with self._lock:
+            self._collect(everything=not self.config.real_time)
+            self._publish()
+        if not (planned := self.result().grasps(gripper, count, object_id)):
+            raise InputError(f"object {object_id} is not in the map; name another")
+        return planned[0]
 
     def close(self) -> None:
         self._mapper.worker.close()
