@@ -80,7 +80,7 @@ def recognise_moved(newcomers: list[Landmark], graph: Graph, roster: Roster) -> 
 
     A pair that does not fit is tried again each time the newcomer's views double.
     """
-    for newcomer in [each for each in newcomers if each.since >= 0 and each in graph.landmarks]:
+    for newcomer in [each for each in newcomers if each.since >= 0 and each.observations and each in graph.landmarks]:
         for displaced in find_displaced(newcomer, neighbours(newcomer, graph), graph):
             roster.depart(graph, displaced, f"object {newcomer.id} is in its place")
     fits = []

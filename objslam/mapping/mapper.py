@@ -232,7 +232,7 @@ class Mapper:
 
     def _take_strays(self, background: Background) -> None:
         """Only behind a detector that keeps robots and people out. What a user leaves unmasked is meant to be."""
-        if all(passing is not None for index, (_, passing) in self._taken_in.items() if index >= self.graph.restored):
+        if {x is not None for index, (_, x) in self._taken_in.items() if index >= self.graph.restored} == {True}:
             found = take_strays(background, self.graph, self.roster, self._modeller.prior, self._objection)
             self._modeller.recognise(found, self.graph)
             self._background = without_objects(self._background, found, self.graph)
