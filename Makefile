@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 APT := $(shell [ "$$(id -u)" = 0 ] || echo sudo) apt-get
 
@@ -25,9 +25,10 @@ benchmark-setup: setup
 	$(BIN)/pip install --editable ".[benchmarks]"
 	$(BIN)/python -c "import open3d" || ($(APT) update && $(APT) install -y libgl1 libegl1 libgomp1 libusb-1.0-0)
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -c "import ensurepip" || ($(APT) update && $(APT) install -y python3-venv)
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable ".[dev]"
+# PyBullet has to be compiled. Only one test uses it, and unoptimised it builds several times as fast.
+.venv/installed: pyproject.toml .python-version
+	$(PYTHON) -c "import ensurepip" || ($(APT) update && $(APT) install -y $(PYTHON)-venv)
+	$(PYTHON) -m venv --clear .venv
+	CFLAGS="-O0 -g0" CXXFLAGS="-O0 -g0" $(BIN)/pip install --editable ".[dev]"
 	$(BIN)/python -c "import pyrealsense2" || ($(APT) update && $(APT) install -y libusb-1.0-0) || echo "No RealSense support"
 	touch $@

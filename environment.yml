@@ -1,12 +1,14 @@
-# objslam with detectron2. From the checkout: conda env create -f environment.yml && conda activate objslam
+# objslam with the tools to build detectron2. From the checkout:
+#   conda env create -f environment.yml && conda activate objslam
+#   pip install --no-build-isolation git+https://github.com/facebookresearch/detectron2.git
 name: objslam
 channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
-  - detectron2=0.6=cpu*
+  - python=3.14
+  - cxx-compiler
+  - ninja
   - pip
   - pip:
-      # The rest, GTSAM among it (conda-forge has no build), comes with the package. It keeps conda's torch.
       - -e .[dev]

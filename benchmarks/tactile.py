@@ -31,7 +31,7 @@ def depth_errors(gel: Gel, sensor: TactileSensor, simulator: Simulator) -> tuple
             image, start = gel.photograph(truth.depth, rng.normal(1, 0.015)), time.perf_counter()
             depth = sensor.imprint(image).depth
             seconds.append(time.perf_counter() - start)
-            errors += [np.abs(depth - truth.depth)[truth.contact].mean()] if truth.contact.any() else []
+            errors += [float(np.abs(depth - truth.depth)[truth.contact].mean())] if truth.contact.any() else []
     return errors, seconds
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 from pydantic import BaseModel, Field, StrictInt, ValidationError
@@ -33,7 +33,6 @@ BACKGROUND_FILE, MAX_BYTES = "background.safetensors", 100_000_000
 MAX_COORDINATE = 1e5  # metres, within which tiles can be numbered
 _ARRAYS = ("T_world_object", "code", "scale", "floor", "symmetries")
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, SafetensorError)
-Loaded = TypeVar("Loaded")
 
 
 class _Described(BaseModel):
@@ -187,7 +186,7 @@ def _from_version_1(objects: tuple[MapObject, ...], support_plane: list[float] |
     return ObjectMap(with_loads([with_rests(x, objects, supports, Background(), plane[:3]) for x in objects]), supports)
 
 
-def read_consistently(folder: Path, read: Callable[[dict[str, Any]], Loaded]) -> Loaded:
+def read_consistently[Loaded](folder: Path, read: Callable[[dict[str, Any]], Loaded]) -> Loaded:
     """Read what map.json refers to. A writer changes map.json before any such file, so then the reading starts over."""
     path = folder / "map.json"
     try:

@@ -1,7 +1,7 @@
 """What tells one depth sensor from another: its noise and its mount."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
@@ -15,7 +15,6 @@ LEAST_NOISE = 0.004  # a sensor's warps, which no patch shows, are about this la
 PATCH, PATCH_STEP, MIN_PATCHES = 6, 1 / 75, 12  # taps on a side, and the angle between two
 FLAT_SHARE = 30  # the percentage of patches that are taken to be flat
 ON_SURFACE = 1.5  # deviations
-Depth = TypeVar("Depth", float, Array)
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class SensorModel:
         if not (0 < (self.noise or USUAL_NOISE) < 0.5 and 0 < self.floor < 0.05):
             raise InputError(f"camera {self.name!r}: its noise and floor are implausible; give them in metres")
 
-    def sigma(self, depth: Depth) -> Depth:
+    def sigma[Depth: (float, Array)](self, depth: Depth) -> Depth:
         return self.floor + (self.noise or USUAL_NOISE) * depth * depth
 
     def sight(

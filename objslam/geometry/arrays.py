@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy.typing as npt
@@ -14,7 +14,6 @@ from numba.core import event
 from objslam.geometry.cache import cache_root
 
 Array = npt.NDArray[Any]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @cache
@@ -42,7 +41,7 @@ class _Notice(event.Listener):
 event.register("numba:compile", _Notice())
 
 
-def _compiled(function: Function, **options: bool) -> Function:
+def _compiled[Function: Callable[..., Any]](function: Function, **options: bool) -> Function:
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder()
     try:
         return cast(
@@ -52,11 +51,11 @@ def _compiled(function: Function, **options: bool) -> Function:
         numba.config.CACHE_DIR = usual
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function. Its input must be finite: fast maths ignores NaN and infinity."""
     return _compiled(function)
 
 
-def inner_kernel(function: Function) -> Function:
+def inner_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that kernels call per sample. It cannot allocate, which spares it reference counting."""
     return _compiled(function, _nrt=False)

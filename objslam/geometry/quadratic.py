@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from objslam.geometry.arrays import Array, inner_kernel, kernel
 
 CAUCHY_SCALE2 = 4.0
-State = TypeVar("State")
-Stage = TypeVar("Stage")
 
 
 @inner_kernel
@@ -61,7 +59,7 @@ class Quadratic(NamedTuple):
         return _square_root(np.ascontiguousarray(self.H), np.ascontiguousarray(self.g))
 
 
-def descend(
+def descend[State, Stage](
     state: State,
     stages: Iterable[Stage],
     costs: Callable[[State, Stage], Iterable[Quadratic]],

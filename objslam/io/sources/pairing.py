@@ -2,20 +2,19 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 MAX_PAIR_GAP = 0.035  # one frame period at 30 fps, so that a dropped depth image does not cost a colour image
 MAX_WAITING = 60  # images by which one stream may run ahead of the other
-Image = TypeVar("Image")
 
 
-class Stamped(NamedTuple, Generic[Image]):
+class Stamped[Image](NamedTuple):
     time: float
     is_colour: bool
     image: Image
 
 
-def paired(
+def paired[Image](
     images: Iterable[Stamped[Image]], max_gap: float = MAX_PAIR_GAP
 ) -> Iterator[tuple[Stamped[Image], Stamped[Image] | None]]:
     """Each colour image with the depth nearest in time, or None. Each stream is in order, and the two roughly so."""

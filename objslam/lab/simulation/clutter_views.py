@@ -34,7 +34,7 @@ def _viewpoint(rng: Generator, scene: Clutter, size: tuple[int, int]) -> tuple[A
     eye = target + distance * np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)]) * np.cos(elevation)
     # The detector turns each frame by quarter turns until the support is below, so most roll is within an eighth.
     roll = rng.choice([rng.normal(0, 0.08), rng.uniform(-0.85, 0.85), rng.uniform(0, 6.3)], p=[0.62, 0.3, 0.08])
-    return look_at(eye, target + rng.normal(0, 0.06 * distance, 3)) @ about_z(roll), camera
+    return look_at(eye, target + rng.normal(0, 0.06 * distance, 3)) @ about_z(float(roll)), camera
 
 
 def _depth(rng: Generator, depth: Array, incidence: Array, owner: Array, camera: Camera) -> Array:

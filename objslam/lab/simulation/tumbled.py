@@ -37,7 +37,7 @@ def _colours(rng: Generator, mesh: Mesh, sheet: Array, printed: bool) -> Array:
     colours = palette[np.linalg.norm(unit[:, None] - seeds, axis=2).argmin(axis=1) % len(palette)]
     normals = vertex_normals(mesh)
     side = np.abs(normals).argmax(axis=1)
-    flat = np.take_along_axis(unit, (side[:, None] + [1, 2]) % 3, axis=1) * rng.uniform(40, 260)
+    flat = np.take_along_axis(unit, (side[:, None] + np.arange(1, 3)) % 3, axis=1) * rng.uniform(40, 260)
     corners = rng.uniform(0, SHEET, (6, 2))[2 * side + (normals.max(axis=1) > -normals.min(axis=1))]
     ink = sheet[tuple((flat + corners).astype(int).T % SHEET)]
     return (colours + (rng.uniform(0.5, 1) if printed else rng.uniform(0, 0.2)) * (ink - colours)).astype(np.float32)
