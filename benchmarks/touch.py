@@ -16,9 +16,9 @@ Strategy = Callable[[Slam, Finger, int], list[Contact]]  # the presses on the ob
 VERTICES = 1500
 
 
-def _suggested(slam: Slam, finger: Finger, number: int) -> list[Contact]:
+def suggested(slam: Slam, finger: Finger, number: int, count: int = 10) -> list[Contact]:
     """Each press is chosen on the map that the presses before it have made."""
-    for _ in range(10):
+    for _ in range(count):
         for touch in slam.map.suggest_touches(1, number):
             if contact := finger.aimed(touch.point, touch.normal):
                 slam.add_contact(contact)
@@ -30,12 +30,12 @@ STRATEGIES: dict[str, Strategy] = {
     "none": lambda slam, finger, number: [],
     "10 random": lambda slam, finger, number: finger.anywhere(10),
     "20 random": lambda slam, finger, number: finger.anywhere(20),
-    "10 suggested": _suggested,
+    "10 suggested": suggested,
     "20 on the far side": lambda slam, finger, number: finger.behind(20),
 }
 
 
-def _paired(simulator: Simulator, items: tuple[MapObject, ...]) -> dict[int, MapObject]:
+def paired(simulator: Simulator, items: tuple[MapObject, ...]) -> dict[int, MapObject]:
     matches = match([item.world_mesh for item in items], [each.mesh for each in simulator.objects])
     return {true: items[found] for true, found in matches.items()}
 
@@ -45,10 +45,10 @@ def _mapped(scene: str, simulator: Simulator, strategy: Strategy) -> dict[int, M
         for frame in open_recording(recorded(scene, simulator)):
             slam.process(frame)
         slam.wait()
-        for index, item in _paired(simulator, slam.map.objects).items():
+        for index, item in paired(simulator, slam.map.objects).items():
             for contact in strategy(slam, Finger(simulator, index), item.id):
                 slam.add_contact(contact)
-        return _paired(simulator, slam.finish().map.objects)
+        return paired(simulator, slam.finish().map.objects)
 
 
 def _calibration(scene: str, simulator: Simulator) -> list[float]:

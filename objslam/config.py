@@ -67,6 +67,7 @@ class Config(BaseModel):
     objects_only: bool = False
     code_only: bool = False
     shape_prior: Path | None = None
+    completion_weights: Path | None = None
     models: Path | None = None
     mesh_unit: Literal["m", "cm", "mm", "in"] = "m"
     pose_proposals: Literal["both", "network", "grid"] = "both"

@@ -178,7 +178,7 @@ def test_readers_never_see_half_of_a_run_that_is_replaced(saved):
     (folder, whole), stop = saved, threading.Event()
     halves = [replace(whole, map=replace(whole.map, objects=(replace(item, id=1),))) for item in whole.map.objects]
     sizes = {run.map.objects[0].category: len(run.map.objects[0].mesh.vertices) for run in halves}
-    halves[0].save(folder)
+    halves[0].save(folder, overwrite=True)
 
     def rewrite():
         for i in range(8):

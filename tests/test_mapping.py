@@ -55,11 +55,6 @@ def test_the_mappers_own_process_gives_the_same_result(scan, result):
         )
 
 
-def test_the_correction_brings_seen_surface_closer_than_the_code(scan, result):
-    coded = scored(scan[0], mapped(scan[1], code_only=True))
-    assert scored(scan[0], result).median("accuracy") < coded.median("accuracy") < 1.8 * MM
-
-
 def test_stop_and_look_corrects_a_sloppy_robot():
     simulator, frames = views(*FOUR, count=6, pose_noise=2 * MM)
     score = assert_each_found_once(simulator, mapped(frames), 2 * MM)

@@ -31,7 +31,7 @@ class MapObject:
     id: int
     category: str
     T_world_object: Array
-    field: Field  # the base: decoded from the code, a user's mesh, or a hull
+    field: Field  # the base: decoded from the code, a user's mesh, or completed by the network
     correction: Correction | None = None
     floor: Array | None = None  # the plane that it rests on, in its own frame
     code: Array | None = None
@@ -56,6 +56,7 @@ class MapObject:
     carries: tuple[int, ...] = ()
     support: int | None = None  # the index in the map's supports of the one that it rests on
     cut: Field | None = None  # positive where the base has to give way to a neighbour or the background
+    doubt: Field | None = None  # for a completed shape, the error that is expected of its distances
     keyframes: frozenset[int] = frozenset()  # that show it, while it is being mapped
 
     @property
@@ -109,7 +110,7 @@ class MapObject:
         if self.handle != "none":
             body = self.field._replace(handle=self.field.handle[:, :0].copy())
             on_handle = nearest(body, base.vertices).distance > 0.001
-        return Mesh(vertices, base.faces), *certainty(base, offsets, on_handle, self.floor, self.coverage)
+        return Mesh(vertices, base.faces), *certainty(base, offsets, on_handle, self.floor, self.coverage, self.doubt)
 
     @property
     def mesh(self) -> Mesh:

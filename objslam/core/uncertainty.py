@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 
 from objslam.core.surface import Coverage, Origin
 from objslam.geometry.arrays import Array
+from objslam.geometry.field import Field, values
 from objslam.geometry.meshing import Mesh, smoothed, vertex_normals
 
 SHIPPED = Path(__file__).parents[1] / "weights" / "uncertainty.json"
@@ -30,6 +31,7 @@ CUES = (
     "departure",
     "underside",
     "crease",
+    "foretold",
     "handle",
 )
 HANDLE_CUE = CUES.index("handle")
@@ -37,7 +39,7 @@ _NOTHING = Coverage(np.full((1, 3), 1e3), np.zeros((1, 3)), np.zeros(1), np.zero
 
 
 def certainty(
-    base: Mesh, moved: Array, on_handle: Array, floor: Array | None, measured: Coverage | None
+    base: Mesh, moved: Array, on_handle: Array, floor: Array | None, measured: Coverage | None, doubt: Field | None
 ) -> tuple[Array, Array]:
     """The origin and the CUES of each vertex of a base surface, which the correction moved by `moved`."""
     measured, normals = measured if measured and len(measured.feet) else _NOTHING, vertex_normals(base)
@@ -60,6 +62,7 @@ def certainty(
         np.log(departure + 5e-4),
         np.maximum(-normals @ up, 0) * np.minimum(gap / 0.01, 1),
         np.sqrt(np.maximum(1 - np.linalg.norm(smoothed(base, normals, 3), axis=1), 0)),
+        np.log(0.001 + gap / 5 if doubt is None else values(doubt, base.vertices.clip(*doubt.bounds)).clip(1e-4)),
     ]
     return origin, np.column_stack([np.ones(len(gap)), smoothed(base, np.column_stack(cues), SMOOTHING), on_handle])
 
@@ -71,6 +74,6 @@ def _weights() -> dict[str, dict[str, float]]:
 
 def deviations(cues: Array, origin: Array, coded: bool) -> Array:
     """Inferred surface has rarer and larger errors, so it has a factor of its own."""
-    weights = _weights()["coded" if coded else "hull"]
+    weights = _weights()["coded" if coded else "completed"]
     factors = np.where(origin == Origin.INFERRED, weights["inferred_factor"], weights["measured_factor"])
     return factors * np.exp(cues @ [weights[name] for name in CUES])

@@ -1,4 +1,4 @@
-"""The signed distance field that every kernel reads: a swept profile, or samples on a grid.
+"""The signed distance field that every kernel reads: a swept profile, samples on a grid, or a box.
 
 The value is negative inside, and is a metric distance once divided by the gradient's length.
 """
@@ -12,6 +12,7 @@ from objslam.geometry.arrays import Array, inner_kernel, kernel
 from objslam.geometry.field_layout import Field
 
 SKIN_CELLS = 2000
+BOX_EDGE = 0.0015  # the radius of a box's edges
 
 
 def _packed(array: Array) -> Array:
@@ -28,6 +29,25 @@ def swept_field(profile: Array, handle: Array, solid: bool, stretch: float, jaco
 def grid_field(grid: Array, bounds: Array) -> Field:
     nothing = np.empty((0, 0), np.float32)
     return Field(np.array(bounds, float), _packed(grid), nothing, nothing, True, 1.0, nothing)
+
+
+def box_field(size: Array) -> Field:
+    """Its origin is the centre of its base, and its variables are the logarithms of its sides."""
+    empty = grid_field(np.empty((0, 0, 0)), np.array([[-0.5, -0.5, 0], [0.5, 0.5, 1]]) * size)
+    return empty._replace(jacobian=np.empty((0, 3), np.float32))
+
+
+@inner_kernel
+def _box(field: Field, x: float, y: float, z: float) -> tuple[float, float, float, float]:
+    up = z - field.bounds[1, 2] / 2
+    a, b = abs(x) - field.bounds[1, 0] + BOX_EDGE, abs(y) - field.bounds[1, 1] + BOX_EDGE
+    c = abs(up) - field.bounds[1, 2] / 2 + BOX_EDGE
+    value = max(a, max(b, c))
+    gx, gy, gz = np.float64(a == value), np.float64(b == value), np.float64(c == value)
+    if value > 0:
+        value = np.sqrt(max(a, 0.0) ** 2 + max(b, 0.0) ** 2 + max(c, 0.0) ** 2)
+        gx, gy, gz = max(a, 0.0) / value, max(b, 0.0) / value, max(c, 0.0) / value
+    return value - BOX_EDGE, gx * np.sign(x), gy * np.sign(y), gz * np.sign(up)
 
 
 @inner_kernel
@@ -68,7 +88,9 @@ def _trilinear(field: Field, x: float, y: float, z: float) -> tuple[float, float
 
 @inner_kernel
 def value_at(field: Field, x: float, y: float, z: float) -> float:
-    return _trilinear(field, x, y, z)[0] if field.grid.size else swept.value_at(field, x, y, z)
+    if field.profile.size:
+        return swept.value_at(field, x, y, z)
+    return _trilinear(field, x, y, z)[0] if field.grid.size else _box(field, x, y, z)[0]
 
 
 @inner_kernel
@@ -79,7 +101,15 @@ def gradient_at(
 
     `by_shape` (float32) receives the value's derivative by the shape's variables, unless it is empty.
     """
-    return _trilinear(field, x, y, z) if field.grid.size else swept.gradient_at(field, x, y, z, by_shape)
+    if field.profile.size:
+        return swept.gradient_at(field, x, y, z, by_shape)
+    if field.grid.size:
+        return _trilinear(field, x, y, z)
+    value, gx, gy, gz = _box(field, x, y, z)
+    if len(by_shape):
+        by_shape[0], by_shape[1] = -abs(gx) * field.bounds[1, 0], -abs(gy) * field.bounds[1, 1]
+        by_shape[2] = -max(gz, 0.0) * field.bounds[1, 2]
+    return value, gx, gy, gz, 0.0
 
 
 class Nearest(NamedTuple):

@@ -7,7 +7,7 @@ from objslam.geometry.arrays import Array
 
 class Field(NamedTuple):
     bounds: Array  # (2, 3)
-    grid: Array  # float32, with its corners on the bounds; empty for a swept field
+    grid: Array  # float32, with its corners on the bounds; empty for a swept field, or a box of the bounds
     profile: Array  # float32 (PROFILE_ROWS, nodes), from the centre of the base outwards and up
     handle: Array  # float32 (HANDLE_ROWS, nodes); no nodes without a handle
     solid: bool

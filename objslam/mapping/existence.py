@@ -146,9 +146,9 @@ def find_duplicate(graph: Graph, among: list[Landmark], final: bool) -> tuple[La
         joined = host.joined.get(guest.id, set())
         apart = len((host.observations.keys() & guest.observations.keys()) - joined)
         odds, needed = len(joined) - apart * APART[bool(host.given)], 0.1 if final else MERGED
-        if odds + SAME_SHAPE * max(apart, 1) >= needed:
-            # A hull is too loose a guess to say that two masks are wrong.
-            telling = not apart or (not host.is_hull and host.misfit < 2 * GOOD_MISFIT)
+        if odds + SAME_SHAPE * max(apart, 1) > 0:
+            # A completed shape is too loose a guess to say that two masks are wrong.
+            telling = not apart or (not host.is_completed and host.misfit < 2 * GOOD_MISFIT)
             if telling and _on(guest, host, graph, inside=not apart) > 0.5:
                 return host, guest
             larger = len(host.observations) >= len(guest.observations)

@@ -25,10 +25,10 @@ from objslam.shapes.estimate import Estimate
 from objslam.shapes.fitting import VIEW_SIGMA
 from objslam.shapes.handle import hidden_yaw, turned
 from objslam.shapes.observation import Observation, View
-from objslam.shapes.shape import CodedShape, HullShape, MeshShape, lacks_handle
+from objslam.shapes.shape import CodedShape, CompletedShape, MeshShape, lacks_handle
 
 MISFIT_SIGMA = 0.05  # metres of shared error for each unit of squared misfit: a wrong shape must not pull on cameras
-HULL_WEIGHT = 0.1  # a hull has its keyframes' errors built in, and odometry has used their depth already
+COMPLETED_WEIGHT = 0.1  # it has its keyframes' errors built in, and odometry has used their depth already
 MAX_PAST, SAMPLED_VIEWS = 12, 6
 Poses = Mapping[int, Array]  # T_world_camera, by keyframe
 
@@ -65,6 +65,7 @@ class Detail(NamedTuple):
     cut: Field | None = None
     views: int = 0
     paint: Paint | None = None
+    baked: Field | None = None  # a completed shape with its correction
 
 
 @dataclass(eq=False)
@@ -76,7 +77,7 @@ class Landmark:
     past: list[tuple[Observation, Array]] = field(default_factory=list)  # from before, with T_object_camera
     linearisations: dict[int, Linearisation] = field(default_factory=dict)  # the stalest first
     presses: Measurement = NOTHING
-    tie: tuple[int, Array] | None = None  # for a hull: the keyframe that made it, and T_camera_object
+    tie: tuple[int, Array] | None = None  # if completed: the keyframe that made it, and T_camera_object
     detail: Detail = field(default_factory=Detail)
     handle_yaw: float | None = None
     past_misfit: float = 0.0
@@ -104,8 +105,8 @@ class Landmark:
         return any(each.has_depth for each in [*self.observations.values(), *(each for each, _ in self.past)])
 
     @property
-    def is_hull(self) -> bool:
-        return isinstance(self.estimate.shape, HullShape)
+    def is_completed(self) -> bool:
+        return isinstance(self.estimate.shape, CompletedShape)
 
     @property
     def name(self) -> str | None:
@@ -145,7 +146,7 @@ class Landmark:
 
     def jump(self, estimate: Estimate, poses: Poses) -> None:
         maker, self.estimate, self.past_misfit = max(self.observations or poses), estimate, self.misfit
-        self.tie = (maker, invert(poses[maker]) @ estimate.T_world_object) if self.is_hull else None
+        self.tie = (maker, invert(poses[maker]) @ estimate.T_world_object) if self.is_completed else None
         self.linearisations.clear()
 
     def detach(self, poses: Poses) -> None:
@@ -160,7 +161,7 @@ class Landmark:
         estimate = self.estimate
         T_object_camera = estimate.T_object_world @ T_world_camera
         found = compare(estimate.field, T_object_camera, self.observations[keyframe], level, rays, config)
-        misfit, weight = found.contradicted / max(found.evidence, 1), HULL_WEIGHT if self.is_hull else 1
+        misfit, weight = found.contradicted / max(found.evidence, 1), COMPLETED_WEIGHT if self.is_completed else 1
         H, g = found.quadratic.with_noise_floor(VIEW_SIGMA + MISFIT_SIGMA * misfit**2)
         self.linearisations.pop(keyframe, None)
         self.linearisations[keyframe] = Linearisation(
@@ -191,7 +192,7 @@ class Landmark:
             self.id,
             shape.category,
             estimate.T_world_object,
-            estimate.field.frozen(),
+            self.detail.baked or estimate.field.frozen(),
             self.detail.correction,
             self._floor(estimate),
             handle="none" if not has_handle else "seen" if estimate is self.estimate else "guessed",
@@ -213,7 +214,7 @@ class Landmark:
         """The plane that it is flat against, in its own frame."""
         if isinstance(estimate.shape, MeshShape):
             return None
-        if self.is_hull or estimate.stance == "raised":
+        if self.is_completed or estimate.stance == "raised":
             return np.array([0.0, 0.0, 1.0, 0.0])
         plane = plane_in(self.ground, estimate.T_world_object)
         return plane if plane is not None and heights(plane, estimate.field.bounds.mean(axis=0)) > 0 else None

@@ -27,7 +27,7 @@ from objslam.mapping.detection import Detection
 from objslam.mapping.graph import Graph
 from objslam.mapping.intake import take_masks
 from objslam.mapping.landmark import Landmark
-from objslam.mapping.modelling import FIT_VIEWS, RUNNING_VIEWS, Modeller, add_detail, fit_to_presses, rebuild_hull
+from objslam.mapping.modelling import FIT_VIEWS, RUNNING_VIEWS, Modeller, add_detail, complete_again, fit_to_presses
 from objslam.mapping.planes import Plane, ground_under, plane_in
 from objslam.mapping.pruning import superseded
 from objslam.mapping.publishing import Publishing
@@ -36,7 +36,6 @@ from objslam.mapping.saved import restore
 from objslam.mapping.screening import differ, middle_of, objection
 from objslam.mapping.strays import take_strays
 from objslam.shapes.observation import View, observe
-from objslam.shapes.recognition import FINE_CELLS
 from objslam.tracking.pose_noise import SCENE_RANGE, PoseNoise, measured_noise
 
 WINDOW_SCHEDULE = ((1, 250), (0, 400))
@@ -256,17 +255,19 @@ class Mapper:
         self._settle([], landmarks)
 
     def _settle(self, cameras: list[int], landmarks: list[Landmark]) -> None:
-        def rebuild(hull: Landmark) -> None:
-            rebuild_hull(hull, graph, FINAL_EFFORT[0], FINE_CELLS)
-            for observation, T_world_camera in hull.views(graph.poses, FIT_VIEWS, with_past=False):  # for its misfit
-                hull.linearise(observation.keyframe, T_world_camera, 0, 300, self.config)
+        def rebuild(landmark: Landmark) -> None:
+            complete_again(landmark, graph, FINAL_EFFORT[0], finely=True)
+            for observation, T_world_camera in landmark.views(
+                graph.poses, FIT_VIEWS, with_past=False
+            ):  # for its misfit
+                landmark.linearise(observation.keyframe, T_world_camera, 0, 300, self.config)
 
         graph, rays = self.graph, max(FINAL_RAYS // max(sum(len(each.observations) for each in landmarks), 1), 200)
         graph.optimise(cameras, landmarks, tuple((level, rays) for level in FINAL_LEVELS))
         if library := self._modeller.library:
             for landmark in landmarks:
                 library.settle(landmark, graph)
-        on_both_cores(rebuild, [each for each in landmarks if each.is_hull])
+        on_both_cores(rebuild, [each for each in landmarks if each.is_completed])
         add_detail(landmarks, graph, *FINAL_EFFORT)
 
     def _rebuild_background(self) -> None:

@@ -15,18 +15,20 @@ from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Detail, Landmark
 from objslam.mapping.library import Library
 from objslam.mapping.planes import ground_under, walls_around
+from objslam.shapes.baking import baked
 from objslam.shapes.cut import Claim, cut_for
 from objslam.shapes.estimate import Estimate
 from objslam.shapes.evidence import FREE_SPACE, TOUCH, gather
 from objslam.shapes.fitting import FINE, Fit, Fitter
+from objslam.shapes.network import load_network
 from objslam.shapes.neural import fit_correction
 from objslam.shapes.observation import View
 from objslam.shapes.prior import load_prior
-from objslam.shapes.recognition import GOOD_MISFIT, ROUGH_CELLS, hull_estimate, recognise, with_seen_handle
-from objslam.shapes.shape import CodedShape, MeshShape, lacks_handle
+from objslam.shapes.recognition import GOOD_MISFIT, recognise, with_seen_handle
+from objslam.shapes.shape import OTHER, CodedShape, CompletedShape, MeshShape, lacks_handle
 
 FIT_VIEWS, RUNNING_VIEWS = 5, 8
-HULL_LOOSENESS = 2.5
+BAKED_CELLS = 40  # for each sample
 PAINT_SAMPLES, PAINT_FACING = 3, 0.35  # for each sample of the shape; at a slant, colour is often the background's
 BESIDE, MIN_UNDER = 0.008, 10  # metres in plan, and points
 MIN_FLOOR, AROUND, MIN_SECTORS = 0.005, 0.03, 7  # the sectors are twelfths of a turn
@@ -67,12 +69,17 @@ def fitter_of(landmark: Landmark, graph: Graph, views: list[View]) -> Fitter:
 
 class Modeller:
     def __init__(self, config: Config) -> None:
+        load_network(config.completion_weights)  # a wrong file is to fail before the first frame
         self.prior, self.library = load_prior(config.shape_prior), Library(config) if config.models else None
 
     def recognise(self, landmarks: list[Landmark], graph: Graph, thorough: bool = False) -> None:
         def search(landmark: Landmark) -> Fit:
             fitter = fitter_of(landmark, graph, landmark.views(graph.poses, FIT_VIEWS))
-            return recognise(self.prior, fitter, landmark.name, landmark.estimate, thorough)
+            shape = landmark.estimate.shape
+            # A detector's "other" is only a guess, so in the end the categories get their chance.
+            guessed = landmark.name == OTHER and not landmark.label
+            reopened = thorough and guessed and not (isinstance(shape, CompletedShape) and shape.is_box)
+            return recognise(self.prior, fitter, None if reopened else landmark.name, landmark.estimate, thorough)
 
         meshes = [each for each in landmarks if isinstance(each.estimate.shape, MeshShape)]
         unknown = [each for each in landmarks if not (each in meshes and self.identify(each, graph, thorough))]
@@ -94,13 +101,15 @@ class Modeller:
         return found is not None
 
     def reconsider(self, landmark: Landmark, graph: Graph) -> None:
-        """Search afresh each time the views of an ill-fitting object triple; else grow a hull or look for a handle."""
+        """Search afresh each time the views of an ill-fitting object triple; else complete it or look for a handle."""
         estimate, seen = landmark.estimate, len(landmark.observations)
-        if (landmark.is_hull or self.library or landmark.misfit > GOOD_MISFIT) and seen >= 3 * landmark.recognised_with:
+        if (
+            landmark.is_completed or self.library or landmark.misfit > GOOD_MISFIT
+        ) and seen >= 3 * landmark.recognised_with:
             self.recognise([landmark], graph)
         elif landmark.tie is not None:
             if sum(index > landmark.tie[0] for index in landmark.observations) >= min(4, seen / 2):
-                rebuild_hull(landmark, graph, RUNNING_VIEWS, ROUGH_CELLS)
+                complete_again(landmark, graph, RUNNING_VIEWS)
         elif lacks_handle(estimate.shape):
             T_world_ground = graph.ground_frame(landmark.ground, estimate.middle)
             fitter = Fitter(landmark.views(graph.poses)[-2:], T_world_ground, graph.config, landmark.presses)
@@ -108,14 +117,17 @@ class Modeller:
                 landmark.reshape(found, graph.poses)
 
 
-def rebuild_hull(landmark: Landmark, graph: Graph, views: int, cells: int) -> None:
+def complete_again(landmark: Landmark, graph: Graph, views: int, finely: bool = False) -> None:
     fitter = fitter_of(landmark, graph, landmark.views(graph.poses, views))
-    landmark.reshape(hull_estimate(fitter, landmark.estimate.shape.category, cells), graph.poses)
+    shape = landmark.estimate.shape
+    assert isinstance(shape, CompletedShape)
+    likeness = shape.likeness and shape.likeness.within(landmark.estimate.T_object_world)
+    landmark.reshape(fitter.complete(shape.category, finely, likeness), graph.poses)
 
 
 def fit_to_presses(landmark: Landmark, graph: Graph) -> None:
-    if landmark.is_hull:
-        rebuild_hull(landmark, graph, RUNNING_VIEWS, ROUGH_CELLS)
+    if landmark.is_completed:
+        complete_again(landmark, graph, RUNNING_VIEWS)
     elif isinstance(landmark.estimate.shape, CodedShape):
         fitter = fitter_of(landmark, graph, landmark.views(graph.poses, FIT_VIEWS))
         landmark.reshape(fitter.refine(with_seen_handle(landmark.estimate, fitter), ((2, 1200), *FINE)), graph.poses)
@@ -135,16 +147,25 @@ def add_detail(landmarks: list[Landmark], graph: Graph, views: int, samples: int
     """Fit the neural corrections, which the graph never sees, and part what overlaps. A mesh is taken at its word."""
 
     def correct(landmark: Landmark) -> None:
-        landmark.detail, fitted = Detail(), None
+        landmark.detail, fitted, field = Detail(), None, None
         estimate = landmark.completed(graph.poses)
         found = gather(estimate, chosen := landmark.views(graph.poses, views), landmark.presses, samples)
         if not graph.config.code_only and not isinstance(estimate.shape, MeshShape):
-            fitted = fit_correction(found, estimate.field.bounds, HULL_LOOSENESS if landmark.is_hull else 1.0, steps)
+            # Over a grid the fit holds all through space, so each sample counts where it was measured.
+            places = found.feet + landmark.is_completed * found.offsets[:, None] * found.normals
+            fitted = fit_correction(found._replace(feet=places), estimate.field.bounds, steps)
+            moved = fitted.offsets(places, found.normals, found.walls)
+            found = found._replace(offsets=found.offsets - moved)
+            if landmark.is_completed:
+                found = found._replace(feet=found.feet + moved[:, None] * found.normals)
+                field = baked(estimate.field, fitted, BAKED_CELLS * samples)
         found = found.subset(found.kinds != FREE_SPACE)
-        left = found.offsets - (fitted.offsets(found.feet, found.normals, found.walls) if fitted else 0)
-        coverage = Coverage(found.feet, found.normals, found.precisions, left, found.kinds == TOUCH)
+        coverage = Coverage(found.feet, found.normals, found.precisions, found.offsets, found.kinds == TOUCH)
         paint = _paint(estimate, chosen, PAINT_SAMPLES * samples)
-        landmark.detail, landmark.rests = Detail(fitted, coverage, None, len(landmark.keyframes), paint), None
+        landmark.detail, landmark.rests = (
+            Detail(None if field else fitted, coverage, None, len(landmark.keyframes), paint, field),
+            None,
+        )
 
     def part(landmark: Landmark) -> None:
         own = claims[landmark]

@@ -15,13 +15,13 @@ from objslam.mapping.landmark import Landmark
 from objslam.mapping.planes import Plane, ground_under
 from objslam.shapes.estimate import Estimate
 from objslam.shapes.prior import ShapePrior
-from objslam.shapes.shape import CodedShape, HullShape, MeshShape, Shape
+from objslam.shapes.shape import CodedShape, CompletedShape, MeshShape, Shape
 
 SAVED_MERIT = 1e9
 
 
 def _landmark(item: MapObject, prior: ShapePrior, graph: Graph) -> Landmark:
-    shape: Shape = HullShape(item.category, item.field)
+    shape: Shape = CompletedShape(item.category, item.field)
     T_world_object = item.T_world_object
     if item.code is not None and item.scale is not None:
         shape = CodedShape(prior, item.category, np.r_[np.log(item.scale), item.code], item.handle == "seen")

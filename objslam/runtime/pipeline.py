@@ -38,7 +38,8 @@ from objslam.runtime.slam import Slam
 Progress = Callable[[str, int], None]  # the stage, and the frames done
 Touches = Path | str | Iterable[Contact]
 RESUMED = (  # the settings that describe the scene and the robot, rather than one recording
-    "workspace", "max_object_range", "shape_prior", "models", "mesh_unit", "gripper", "gripper_mask", "gripper_reach",
+    "workspace", "max_object_range", "shape_prior", "completion_weights", "models",
+    "mesh_unit", "gripper", "gripper_mask", "gripper_reach",
 )  # fmt: skip
 log = logging.getLogger("objslam")
 

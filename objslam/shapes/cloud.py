@@ -7,28 +7,11 @@ from objslam.geometry.arrays import Array
 from objslam.geometry.transforms import apply, invert
 from objslam.geometry.visibility import sight
 from objslam.shapes.observation import View
+from objslam.shapes.silhouettes import carved, standing_in
 
 MAX_RESTING_GAP, MAX_HIDDEN_FOOT = 0.02, 0.3
 JUDGES, MAX_POINTS = 8, 8000  # the first counts views
 ENOUGH_TOUCH = 6  # presses that outline an object better than its silhouette does
-
-
-def _standing_in(view: View) -> tuple[Array, Array]:
-    """For a mask with no depth: the points and normals of a round object that would cast it."""
-    rays, T_ground_camera, eye = view.observation.rays, view.T_world_camera, view.T_world_camera[:3, 3]
-    directions = (
-        np.column_stack([rays.directions, np.ones(len(rays.areas))])[rays.must_stop] @ T_ground_camera[:3, :3].T
-    )
-    forward = directions[:, :2].mean(axis=0) / np.linalg.norm(directions[:, :2].mean(axis=0))
-    sideways, ahead = np.array([-forward[1], forward[0]]), np.maximum(directions[:, :2] @ forward, 1e-3)
-    across, rise = directions[:, :2] @ sideways / ahead, directions[:, 2] / ahead
-    foot = min(eye[2] / max(-rise.min(), 1e-3), 2.0)  # where the lowest ray meets the support
-    radius = foot * np.ptp(across) / 2 / max(1 - np.ptp(across) / 2, 0.5)
-    centre = eye[:2] + (foot + 0.85 * radius) * (forward + sideways * (across.min() + across.max()) / 2)
-    top = max(eye[2] + rise.max() * (foot + 1.85 * radius), 0.02)
-    angle, level = (grid.ravel() for grid in np.meshgrid(np.arange(24) * np.pi / 12, np.linspace(0, top, 8)))
-    normals = np.column_stack([np.cos(angle), np.sin(angle), 0 * angle])
-    return np.column_stack([centre + radius * normals[:, :2], level]), normals
 
 
 class Cloud:
@@ -37,11 +20,11 @@ class Cloud:
     ) -> None:
         T_ground_world, self.known_floor, self.piled = invert(T_world_ground), known_floor, piled
         self.views = [View(view.observation, T_ground_world @ view.T_world_camera) for view in views]
-        touched = presses.moved(T_ground_world)
+        self.presses = touched = presses.moved(T_ground_world)
         parts = [(apply(T, seen.points), seen.normals @ T[:3, :3].T) for seen, T in self.views if seen.has_depth]
         self.has_depth = bool(parts)
         if not parts and touched.shares.sum() < ENOUGH_TOUCH:
-            parts = [_standing_in(max(self.views, key=lambda view: view.observation.area))]
+            parts = [carved(self.views) or standing_in(max(self.views, key=lambda view: view.observation.area))]
         if len(parts) > 2:
             parts = self._owned(*(np.vstack(column) for column in zip(*parts, strict=True)))
         self.points, self.normals = (np.vstack(column) for column in zip(*parts, touched[:2], strict=True))
@@ -69,11 +52,6 @@ class Cloud:
             votes += np.where(own, -1, sight(points, T, seen.camera, seen.free_depth, 2 * margin).on)
         kept = votes <= max(0, np.median(votes))
         return [(points[kept], normals[kept])]
-
-    def elevation(self) -> float:
-        """The angle over the horizon of the highest camera, seen from the object's top."""
-        sights = np.array([T[:3, 3] for _, T in self.views]) - [*self.points[:, :2].mean(axis=0), self.top]
-        return float(np.arctan2(sights[:, 2], np.hypot(sights[:, 0], sights[:, 1])).max())
 
     def round_footprint(self) -> tuple[Array, float]:
         """The axis and the largest radius, taking every level to be a circle about one vertical line."""

@@ -17,13 +17,15 @@ from objslam.geometry.transforms import apply, invert
 
 CELLS, MIN_VOXEL = 60_000, 0.0015
 TOUCHING, CORRECTED = 0.001, 0.006  # the second is about the most that a correction adds
-DOUBT = {"hull": 1.0, "coded": 0.3, "mesh": 0.02}  # how fast a guess goes wrong away from what was measured
+DOUBT = {"completed": 1.0, "coded": 0.3, "mesh": 0.02}  # how fast a guess goes wrong away from what was measured
 
 
 class Claim:
     def __init__(self, item: MapObject, measured: Array) -> None:
         self.item, self.measured = item, measured if len(measured) else item.box.mean(axis=0)[None]
-        self._doubt = min(DOUBT["mesh" if item.model else "hull" if item.code is None else "coded"] + item.misfit, 1)
+        self._doubt = min(
+            DOUBT["mesh" if item.model else "completed" if item.code is None else "coded"] + item.misfit, 1
+        )
 
     @cached_property
     def _tree(self) -> KDTree:

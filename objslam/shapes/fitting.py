@@ -11,16 +11,23 @@ from objslam.geometry.arrays import Array
 from objslam.geometry.field import Field
 from objslam.geometry.quadratic import CAUCHY_SCALE2, Quadratic, descend
 from objslam.geometry.transforms import exp, invert
+from objslam.shapes.cloud import Cloud
 from objslam.shapes.comparison import Comparison, compare
+from objslam.shapes.completion import complete
+from objslam.shapes.cuboid import as_completed, box_start
 from objslam.shapes.estimate import STEP_SIGMAS, Estimate
+from objslam.shapes.network import load_network
 from objslam.shapes.observation import View
+from objslam.shapes.shape import Likeness
 
 VIEW_SIGMA = 0.0007  # the error that all of one view's pixels share: the code's, and the camera's
+BOX_MISFIT = 0.045  # over the completed shape's. A dented carton's is up to 0.04, and a tube's about twice that
 PRESS_SIGMA, PRESS_SLACK = 0.0006, 0.0015  # how closely a code can pass through a point; and more for each level
 WORST_PRESS = 25.0
 Schedule = tuple[tuple[int, int], ...]  # the pyramid's level, and the rays of all views together, for each step
 ROUGH: Schedule = ((3, 300), (3, 300), (3, 300), (2, 400), (2, 400), (2, 400), (1, 600))
 FINE: Schedule = ((1, 1200), (1, 1200), (0, 1600), (0, 1600))
+BOX_SCHEDULE = (*ROUGH[2:], *FINE)
 SCORING_RAYS = 2400
 NO_BELIEF = Quadratic(np.zeros((6, 6)), np.zeros(6))
 
@@ -54,6 +61,18 @@ class Fitter(NamedTuple):
     presses: Measurement = NOTHING
     floor: float = 0.0  # the height of another object that it is known to stand on
     piled: bool = False  # other objects reach under it, so it need not come down to the ground
+
+    def cloud(self) -> Cloud:
+        return Cloud(self.views, self.presses, self.T_world_ground, self.floor, self.piled)
+
+    def complete(self, category: str, finely: bool, likeness: Likeness | None = None) -> Estimate:
+        network = load_network(self.config.completion_weights)
+        general = complete(network, cloud := self.cloud(), self.T_world_ground, category, finely, likeness)
+        if likeness or not cloud.has_depth or not (box := box_start(general, cloud, self.T_world_ground)):
+            return general
+        box = self.refine(box, BOX_SCHEDULE)
+        fits = self.score(box).misfit < self.score(general).misfit + BOX_MISFIT
+        return as_completed(box, general, self.T_world_ground) if fits else general
 
     def refine(self, estimate: Estimate, schedule: Schedule) -> Estimate:
         """Damped steps on pose and shape."""

@@ -63,8 +63,7 @@ def _decode(features: Array, first: Array, second: Array) -> tuple[Array, Array]
     return features @ _SUM + hidden @ second, hidden
 
 
-def fit_correction(samples: Samples, bounds: Array, looseness: float, steps: int) -> Correction:
-    """`looseness` is how much wider than a coded shape's its prior is."""
+def fit_correction(samples: Samples, bounds: Array, steps: int) -> Correction:
     grids, one_sided = _Grids(bounds), samples.kinds == FREE_SPACE
     limits = np.where(samples.kinds == TOUCH, 8.0, 1500 * samples.sigmas) + 1e-3
     columns = samples.normals, 1000 * samples.offsets, 1e-6 * samples.precisions, 1000 * least_swell(samples.walls)
@@ -74,7 +73,7 @@ def fit_correction(samples: Samples, bounds: Array, looseness: float, steps: int
     whole = grids.interpolation(samples.feet)
     used = np.flatnonzero(np.bincount(whole.indices, minlength=whole.shape[1]))
     reads = whole[:, used]
-    writes, spread = reads.T, looseness * np.repeat(AMPLITUDES, np.diff(grids.starts))[used]
+    writes, spread = reads.T, np.repeat(AMPLITUDES, np.diff(grids.starts))[used]
     variance = (np.outer(spread, [1, 1, 1, SWELL_SHARE]) ** 2).astype(np.float32)
     stiffness = 2 * len(AMPLITUDES) * (writes @ precisions.repeat(len(AMPLITUDES)))[:, None]
 

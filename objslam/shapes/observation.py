@@ -48,6 +48,7 @@ class Observation:
     colours: Array
     camera: Camera  # of the images below, which are crops
     depth: Array  # the object's own depth, 0 elsewhere
+    scene_depth: Array  # whatever it is of
     free_depth: Array  # how far each pixel is known to be empty
     mask: Array  # the pixels that surely show the object
     occluded: float  # the share of its outline that is the edge of something nearer
@@ -62,6 +63,12 @@ class Observation:
         """The object runs out of the picture."""
         edge = 2 * MASK_SLACK  # the crop's margin is wider, unless the picture ends
         return bool(self.mask[edge:-edge, edge:-edge].sum() < self.mask.sum())
+
+    @cached_property
+    def noise(self) -> float:
+        """The deviation of its depth, or without any, of the depth around it."""
+        own, around = self.rays.depths[:, 0] > 0, self.rays.limits < FAR
+        return float(np.median(self.rays.sigmas[own if own.any() else around if around.any() else slice(None)]))
 
     @cached_property
     def tones(self) -> Array:
@@ -185,4 +192,4 @@ def observe(
     usable = seen.support > 0.3
     free_depth[on_ground & ~nearby] += 0.03  # a ray that ends on the ground is empty all the way
     surface = seen.points[usable], seen.normals[usable], frame.colour[window][v[usable], u[usable]]
-    return Observation(keyframe, rays, *surface, camera, own_depth, free_depth, stops, occluded)
+    return Observation(keyframe, rays, *surface, camera, own_depth, depth, free_depth, stops, occluded)

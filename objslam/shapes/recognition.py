@@ -2,34 +2,25 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from objslam.shapes.cloud import Cloud
 from objslam.shapes.estimate import Estimate
 from objslam.shapes.fitting import FINE, ROUGH, Fit, Fitter
 from objslam.shapes.handle import seen_yaw, turned
-from objslam.shapes.hull import build_hull
 from objslam.shapes.prior import ShapePrior
-from objslam.shapes.shape import OTHER, CodedShape, HullShape, lacks_handle
+from objslam.shapes.shape import OTHER, CodedShape, CompletedShape, Likeness, lacks_handle
 from objslam.shapes.starts import toppled_starts, upright_starts
 
-GOOD_MISFIT = 0.04
+GOOD_MISFIT, USELESS_MISFIT = 0.04, 0.35
+USUAL_CATEGORIES = ("mug", "bowl", "bottle", "can")  # which any labeller knows, unlike those of a user's prior
 HIDDEN = 0.25  # the share of an outline from which an object is seen only through a gap
-ROUGH_CELLS, FINE_CELLS = 20_000, 150_000
 HANDLE_SCHEDULE = ((2, 1600), (2, 1600), (2, 1600), (1, 1600), (1, 1600))
 # Rays err together, so however many there are they count for this many against the priors below.
 EFFECTIVE_RAYS = 150
-HULL_PENALTY, ORDINARY_SURPRISE = 95.0, 35.0
-STANCE_PENALTIES = {"resting": 0.0, "raised": 8.0, "free": 16.0}
+COMPLETION_PENALTY, ORDINARY_SURPRISE = 80.0, 35.0  # the first: for a shape that could have fitted anything
+STANCE_PENALTIES = {"resting": 0.0, "raised": 8.0, "free": 22.0}
 # The detector's word excuses some misfit. Without it, a shape must be an ordinary one, standing in the ordinary way.
 LABEL_BONUS, LABEL_DISCOUNT, UNLABELLED_SURPRISE, UNLABELLED_STANCE = 22.0, 0.8, 2.0, 4.0
-NAMESAKE_RATIO = 1.7  # a hull keeps its detector's category if that shape ranks within this factor of it
-
-
-def hull_estimate(fitter: Fitter, category: str, cells: int, cloud: Cloud | None = None) -> Estimate:
-    cloud = cloud or Cloud(fitter.views, fitter.presses, fitter.T_world_ground, fitter.floor, fitter.piled)
-    field, T_world_object = build_hull(cloud, fitter.views, len(fitter.presses.points), fitter.T_world_ground, cells)
-    return Estimate(HullShape(category, field), T_world_object, "raised" if cloud.floor() else "resting")
+# The share of rays, beyond those that contradict the completed shape too, that rules a category's shape out.
+REFUTING_MISFIT, LABELLED_REFUTING_MISFIT = 0.015, 0.05
 
 
 def with_seen_handle(estimate: Estimate, fitter: Fitter) -> Estimate:
@@ -45,21 +36,26 @@ def with_seen_handle(estimate: Estimate, fitter: Fitter) -> Estimate:
 def _rank(fit: Fit, label: str | None) -> float:
     """Lower is better."""
     estimate, cost = fit.estimate, fit.cost * min(1, EFFECTIVE_RAYS / max(fit.evidence, 1))
-    hull = isinstance(estimate.shape, HullShape)
-    shape, stance = (0.0, 0.0) if hull else (fit.surprise, STANCE_PENALTIES[estimate.stance])
+    if isinstance(estimate.shape, CompletedShape):
+        return cost + COMPLETION_PENALTY
+    shape, stance = fit.surprise, STANCE_PENALTIES[estimate.stance]
     shape += max(shape - ORDINARY_SURPRISE, 0)  # the prior's tails are far too heavy
     if estimate.shape.category == label:
         cost = LABEL_DISCOUNT * cost - LABEL_BONUS
     else:
         shape, stance = UNLABELLED_SURPRISE * shape, UNLABELLED_STANCE * stance
-    return cost + shape + stance + HULL_PENALTY * hull
+    return cost + shape + stance
 
 
 def recognise(
     prior: ShapePrior, fitter: Fitter, label: str | None, current: Estimate | None = None, thorough: bool = False
 ) -> Fit:
-    """The labelled category is tried first, and unless `thorough` a good fit, or the label "other", ends the search."""
-    cloud, fits = Cloud(fitter.views, fitter.presses, fitter.T_world_ground, fitter.floor, fitter.piled), list[Fit]()
+    """The labelled category is tried first, and unless `thorough` a good fit ends the search.
+
+    An object keeps its label whichever shape wins, unless it is clearly of another category. "other" is none of the
+    usual ones.
+    """
+    cloud, fits = fitter.cloud(), list[Fit]()
 
     def best(candidates: list[Fit]) -> Fit:
         return min(candidates, key=lambda fit: _rank(fit, label))
@@ -74,17 +70,15 @@ def recognise(
                 polish(rough.estimate)
 
     def settled() -> bool:
-        return bool(fits) and best(fits).misfit < GOOD_MISFIT and best(fits).surprise < HULL_PENALTY / 2
+        return bool(fits) and best(fits).misfit < GOOD_MISFIT and best(fits).surprise < COMPLETION_PENALTY / 2
 
-    if (
-        current
-        and isinstance(shape := current.shape, CodedShape)
-        and not (fitter.floor and current.stance == "resting")
-    ):
+    categories = [name for name in prior.categories if label != OTHER or name not in USUAL_CATEGORIES]
+    categories.sort(key=lambda name: name != label)
+    shape, lifted = current and current.shape, fitter.floor and current and current.stance == "resting"
+    if current and isinstance(shape, CodedShape) and shape.category in categories and not lifted:
         polish(current)
         if shape.with_handle:
             fits.append(fitter.score(fitter.refine(replace(current, shape=replace(shape, with_handle=False)), FINE)))
-    categories = sorted(prior.categories, key=lambda name: name != label) if thorough or label != OTHER else []
     if label and min(view.observation.occluded for view in fitter.views) > HIDDEN:  # anything would fit what shows
         categories = [name for name in categories if name == label]
     for category in categories:
@@ -95,12 +89,20 @@ def recognise(
         named = settled() and (category != label or best(fits).estimate.shape.category == label)
         if not named and cloud.has_depth and (thorough or category == label):
             attempt(toppled_starts(prior, category, cloud, fitter.T_world_ground))
-    # Without depth a hull fits any silhouette, which says nothing for it.
-    if not fits or label == OTHER or (cloud.has_depth and (thorough or not settled())):
-        fits.append(fitter.score(hull_estimate(fitter, OTHER, ROUGH_CELLS, cloud)))
-    plausible = [x for x in fits if x.estimate.shape.category in (label, OTHER) or x.misfit < 2 * GOOD_MISFIT]
-    winner, named = best(plausible or fits), [_rank(fit, label) for fit in fits if fit.estimate.shape.category == label]
-    near_miss = min(named, default=np.inf) < NAMESAKE_RATIO * _rank(winner, label)
-    if isinstance(winner.estimate.shape, HullShape) and label and near_miss:
-        return winner._replace(estimate=replace(winner.estimate, shape=HullShape(label, winner.estimate.field)))
+    fits = [x for x in fits if x.estimate.shape.category == label or x.misfit < 2 * GOOD_MISFIT]
+    # One outline fits nearly any category, so without depth only a label speaks for one.
+    if (named := [x for x in fits if x.estimate.shape.category == label]) and not cloud.has_depth:
+        return best(named)
+    if cloud.has_depth and settled() and not thorough:
+        return best(fits)
+    general = fitter.score(fitter.complete(label if label and label in prior.categories else OTHER, False))
+
+    def stands(fit: Fit) -> bool:
+        allowed = LABELLED_REFUTING_MISFIT if fit.estimate.shape.category == label else REFUTING_MISFIT
+        return cloud.has_depth and fit.misfit < general.misfit + allowed
+
+    winner = best([general, *filter(stands, fits)])
+    if winner is general and named and best(named).misfit < USELESS_MISFIT:
+        like, category = best(named).estimate, general.estimate.shape.category
+        return fitter.score(fitter.complete(category, False, Likeness(like.field.frozen(), like.T_object_world)))
     return winner

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -94,8 +94,26 @@ class _RigidShape:
         return {}
 
 
-class HullShape(_RigidShape):
+class Likeness(NamedTuple):
+    """A category's shape that an object partly has."""
+
+    field: Field
+    T_field_frame: Array
+
+    def within(self, T_frame_other: Array) -> "Likeness":
+        return Likeness(self.field, self.T_field_frame @ T_frame_other)
+
+
+@dataclass(frozen=True, eq=False)
+class CompletedShape(_RigidShape):
     """Made of the measurements themselves, so it cannot vouch for the cameras. Its base is at z = 0."""
+
+    doubt: Field | None = None  # the error that the network expects of each node
+    likeness: Likeness | None = None  # placed in its own frame
+    is_box: bool = False
+
+    def described(self) -> dict[str, Any]:
+        return {"doubt": self.doubt}
 
 
 @dataclass(frozen=True, eq=False)

@@ -203,7 +203,7 @@ class Tracker:
     def _with_objects(self, frame: Frame, index: int, alignment: Alignment) -> tuple[Track, Link, float]:
         link, T_world_keyframe = _link(index, alignment), self.T_world_keyframes[index]
         T = T_world_keyframe @ link.T_other_camera
-        # A hull is made of the depth that the background has used already.
+        # A completed shape is made of the depth that the background has used already.
         T = self._landmarks.align(
             self._landmarks.sample(frame, T, 150, coded_only=True), T, link.information, (0.002,)
         )[0]

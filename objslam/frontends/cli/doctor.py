@@ -35,12 +35,13 @@ def _libraries() -> str:
 def _weights() -> str:
     try:
         from objslam.perception.detection.maskrcnn import load_network
+        from objslam.shapes import network
         from objslam.shapes.prior import load_prior
 
-        categories, _ = load_prior().categories, load_network(None)
+        categories, *_ = load_prior().categories, load_network(None), network.load_network()
     except Exception as error:
         raise InputError(f"they cannot be loaded ({error.__cause__ or error}); {REINSTALL}") from error
-    return f"the detector, and a prior for {', '.join(categories)}"
+    return f"the detector, the completion network, and a prior for {', '.join(categories)}"
 
 
 def _gpu() -> str:

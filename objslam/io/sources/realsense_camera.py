@@ -142,11 +142,11 @@ class RealSenseCamera(RealSenseSource):
 
     def _until_it_fails(self) -> Generator[Frame, None, None]:
         """It ends only with an InputError."""
-        pipeline, config, _ = self.open()
+        pipeline, config, profile = self.open()
         try:
-            optics = optics_of(self.path, pipeline.start(config))  # a D455 corrects them as it warms
-            if (size := optics.colour.camera[4:]) != self._size:
+            if (size := optics_of(self.path, profile).colour.camera[4:]) != self._size:
                 raise InputError(f"it came back at {size[0]}x{size[1]}, another mode; plug it into the port it had")
+            optics = optics_of(self.path, pipeline.start(config))  # a D455 corrects them as it warms
             yield from self.framed(optics, _shots(pipeline, optics.rate))
         except RuntimeError as error:
             raise explained(error) from error

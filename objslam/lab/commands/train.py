@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from objslam.errors import InputError
 from objslam.frontends.cli import options as o
 
 app = typer.Typer(help="Train the shipped weights.", no_args_is_help=True)
@@ -61,6 +62,25 @@ def detector(
         frames, with_depth = fine_tune_detector(out, steps or 600, data, o.settings(config))
         _report(f"Learnt from {frames} frames, {with_depth} of them with depth.")
     _report(f"Wrote {out}. Use it with --detector maskrcnn --detector-weights.")
+
+
+@app.command("completion")
+def completion(
+    out: Annotated[Path, typer.Option(help="The weights file to write.")] = Path("runs/completion.safetensors"),
+    meshes: Annotated[Path | None, typer.Option(help="A folder of meshes of any things, z up.")] = None,
+    things: Annotated[int, typer.Option(min=1, help="Procedural things to learn from as well.")] = 500,
+    steps: Annotated[int, typer.Option(min=4)] = 10_000,
+    overwrite: o.OverwriteFile = False,
+) -> None:
+    """Train the network that completes any shape. An interrupted training continues when it is started again."""
+    o.check_new_file(out, overwrite)
+    from objslam.core.mesh_files import mesh_files
+    from objslam.lab.training.completion import train_completion
+
+    if not (files := mesh_files(meshes) if meshes else []) and meshes:
+        raise InputError(f"{meshes}: holds no meshes; name a folder with some, or leave --meshes out")
+    train_completion(out, files, things, steps)
+    _report(f"Wrote {out}. Use it with the setting completion_weights.")
 
 
 @app.command("uncertainty")

@@ -1,8 +1,11 @@
 """Textured scenes drawn by pyrender, which shares no code with the rasteriser that training uses."""
 
+import ctypes
 import os
 import sys
 import weakref
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 import trimesh
@@ -25,8 +28,15 @@ class OpenGlScene:
     ) -> None:
         if sys.platform == "linux":
             os.environ.setdefault("PYOPENGL_PLATFORM", "egl")
+        if find_spec("triton"):  # torch imports it when it likes, and it crashes if Mesa's LLVM was loaded first
+            import_module("triton")
         try:
             import pyrender
+            from OpenGL.arrays import arraydatatype, ctypesparameters
+
+            # pyrender pins a PyOpenGL that knows this type only by the name that it had before Python 3.12.
+            reference = type(ctypes.byref(ctypes.c_int()))
+            arraydatatype.GLOBAL_REGISTRY.register(ctypesparameters.CtypesParameterHandler(), [reference])
 
             self._renderer = pyrender.OffscreenRenderer(camera.width, camera.height)
         except Exception as error:  # PyOpenGL and EGL each have errors of their own

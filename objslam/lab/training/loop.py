@@ -1,5 +1,6 @@
 """The training loop: one device or many, resumable."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from torch import Tensor
 from objslam.perception.device import best_device
 
 CHECKPOINTS = 40
+ADAM = functools.partial(torch.optim.AdamW, weight_decay=1e-4, fused=True)
 
 
 def processes() -> PartialState:
@@ -40,12 +42,13 @@ def train(
     learning_rate: float,
     checkpoint: Path,
     max_gradient: float,
+    make_optimiser: Callable[..., torch.optim.Optimizer] = ADAM,
 ) -> None:
     """Minimise `model(*batch_at(seed))`. An interrupted run's checkpoint is continued, if steps and sizes agree."""
     accelerator = Accelerator(
         cpu=best_device().type == "cpu", kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)]
     )
-    optimiser = torch.optim.AdamW(model.parameters(), learning_rate, weight_decay=1e-4, fused=True)
+    optimiser = make_optimiser(model.parameters(), learning_rate)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, learning_rate, total_steps=steps, pct_start=0.05)
     wrapped, stepper = accelerator.prepare(model, optimiser)
     parts = {"model": model, "optimiser": optimiser, "schedule": schedule}

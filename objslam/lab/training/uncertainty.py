@@ -26,7 +26,7 @@ from objslam.runtime.slam import Slam
 FIRST_SEED = 1000  # above those of the benchmarks
 KINDS = ("mug", "mug", "mug", "bowl", "bottle", "can", "box", "fruit", "toy", "tool")
 VIEWS = (1, 1, 2, 3, 12, 24)  # the second is touched, and the fifth has a sloppy robot
-BASES, STEPS, BATCH = ("coded", "hull"), 1500, 2048
+BASES, STEPS, BATCH = ("coded", "completed"), 1500, 2048
 VERTICES, COVERAGE = 1500, 96.5  # a little over the usual share, since real shapes are less regular than these
 
 
@@ -55,7 +55,7 @@ def _objects(seed: int) -> Iterator[tuple[str, Array]]:
         item, (_, origin, cues) = items[found], meshed[found]
         chosen = rng.choice(np.flatnonzero((cues[:, HANDLE_CUE] == 0) | (item.handle != "guessed")), VERTICES)
         errors = distance_to_mesh(meshes[found].vertices[chosen], truths[true])
-        yield "hull" if item.code is None else "coded", np.column_stack([errors, origin[chosen], cues[chosen]])
+        yield "completed" if item.code is None else "coded", np.column_stack([errors, origin[chosen], cues[chosen]])
 
 
 def _rows(scene: int) -> dict[str, Tensor]:
