@@ -62,7 +62,7 @@ class Config(BaseModel):
     detector_weights: Path | None = None
     detector_config: str = "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_3x.yaml"
     detector_classes: dict[str, str] = COCO_CLASSES
-    detector_score: float = Field(default=0.6, gt=0, lt=1)
+    detector_score: float = Field(default=0.55, gt=0, lt=1)
     detection_interval: float | None = Field(default=None, gt=0)
     objects_only: bool = False
     code_only: bool = False

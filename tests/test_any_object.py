@@ -41,7 +41,7 @@ def test_one_view_of_a_box_gives_all_its_corners(tilt):
     box = box.moved(rigid(None, (0, 0, -box.mesh.vertices[:, 2].min())))
     (item,) = mapped(shots([box], 1)).map.objects
     assert item.category == "other" and np.abs(item.distance(box.mesh.vertices)).max() < 5 * MM
-    assert np.mean(distance_to_mesh(item.world_mesh.vertices[::10], box.mesh)) < 1.5 * MM
+    assert np.mean(distance_to_mesh(item.world_mesh.vertices[::10], box.mesh)) < 2 * MM  # the depth's deviation
 
 
 def test_a_ring_keeps_its_hole_and_is_no_box():

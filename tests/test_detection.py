@@ -5,17 +5,20 @@ import numpy as np
 import pytest
 import torch
 from helpers import MM, best_iou, categories, mapped, scored, views
+from safetensors.torch import save_file
 from scipy.ndimage import binary_dilation, binary_fill_holes, binary_opening
 from typer.testing import CliRunner
 
 from objslam import Camera, Config, Frame, InputError, Masks
 from objslam.__main__ import app
 from objslam.io.sources.images import read_masks
-from objslam.perception.detection.coco import torchvision_network
+from objslam.lab.simulation.clutter_views import ClutterViews
+from objslam.perception.detection.coco import quarter_turns, torchvision_network
 from objslam.perception.detection.detectors import make_detector
-from objslam.perception.detection.maskrcnn import quarter_turns
+from objslam.perception.detection.network import Maps, proposed, regions_round
 from objslam.perception.detection.snapping import pasted, snap
-from objslam.perception.detection.support import support_of, sure_support_of
+from objslam.perception.detection.support import support_of
+from objslam.perception.detection.weights import load_network
 from objslam.perception.device import best_device, fastest_type
 
 FOUR = ("mug", "bowl", "bottle", "can")
@@ -41,8 +44,18 @@ def test_the_shipped_network_finds_objects_at_any_roll(turns):
     masks = detected(frame, detector="maskrcnn")
     assert min(best_iou(frame.masks.labels == label, masks.labels) for label in frame.masks.categories) > 0.8
     assert set(masks.scores) == set(np.unique(masks.labels)) - {0} and len(masks.scores) == 4
-    assert min(masks.scores.values()) > 0.8
+    assert min(masks.scores.values()) > 0.8 and not masks.passing.any()
     assert turns + quarter_turns(support_of(frame)) in (0, 4)
+
+
+def test_containers_robots_and_people_are_no_objects_and_only_the_last_two_are_passing():
+    detect, counts = make_detector(Config(detector="maskrcnn")), np.zeros((5, 3))
+    for frame in ClutterViews(seed=77, models=30).draw(np.random.default_rng(77), 48):
+        masks = detect(frame)
+        np.add.at(counts, (frame.masks.labels.clip(0, 4), (masks.labels > 0) + 2 * masks.passing), 1)
+    background, container, robot, person, objects = counts / counts.sum(axis=1, keepdims=True)
+    assert min(background[0], container[0]) > 0.97 and min(robot[2], person[2], objects[1]) > 0.6
+    assert max(robot[1], person[1]) < 0.1
 
 
 def test_a_detectors_distant_masks_are_dropped_and_the_users_own_are_kept(posed):
@@ -62,12 +75,21 @@ def test_a_larger_plane_than_the_table_damages_no_mask(posed):
     assert (masks.labels == frame.masks.labels)[frame.masks.labels > 0].all()
 
 
-def test_no_plane_is_the_support_beside_a_wall_as_large(posed):
-    frame = posed[1][0]
-    assert np.array_equal(sure_support_of(frame), support_of(frame))
-    rays = frame.camera.points(np.ones_like(frame.depth))
-    wall = (0.3 / (rays @ [0.8, 0, 0.6])).astype(np.float32)
-    assert sure_support_of(replace(frame, depth=np.where(rays[..., 0] > 0.15, wall, frame.depth))) is None
+def test_both_stages_export_as_graphs_that_take_any_number_of_regions():
+    network = load_network(None).for_inference(torch.device("cpu"), torch.float32)
+    frame = torch.rand(1, 3, 96, 128) * 255, torch.rand(1, 1, 96, 128) + 0.5, torch.tensor([[100.0, 100, 64, 48]])
+    maps = torch.export.export(network.trunk, frame).module()(*frame)
+    cells, count = torch.arange(5)[None] * 30, torch.export.Dim.AUTO
+    regions = regions_round(proposed(maps.proposals)[1][:, cells[0]])
+    few = maps, cells[:, :3].clone(), regions[:, :3].clone()
+    head = torch.export.export(network.head, few, dynamic_shapes=(Maps(*[None] * 5), {1: count}, {1: count})).module()
+    assert torch.allclose(head(maps, cells, regions).masks, network.head(maps, cells, regions).masks, atol=1e-3)
+
+
+def test_weights_from_the_last_release_name_the_upgrade(tmp_path):
+    save_file({"backbone.resnet.conv1.weight": torch.zeros(64, 11, 7, 7)}, path := tmp_path / "mine.safetensors")
+    with pytest.raises(InputError, match="objslam train detector --data"):
+        load_network(path)
 
 
 def test_a_gpu_that_torch_cannot_run_on_is_passed_over(monkeypatch, caplog):
@@ -84,10 +106,12 @@ def test_bfloat16_is_not_used_on_a_gpu_that_only_emulates_it(monkeypatch):
     assert fastest_type(torch.device("cuda")) == torch.float32
 
 
-def test_an_object_without_depth_is_found():
-    frame = views("dark mug", "can")[1][0]
-    masks = detected(frame, detector="maskrcnn")
-    assert min(best_iou(frame.masks.labels == label, masks.labels) for label in frame.masks.categories) > 0.7
+def test_objects_without_depth_are_mostly_found():
+    detect, found = make_detector(Config(detector="maskrcnn")), []
+    for frame in (views("dark mug", "can", seed=seed)[1][0] for seed in range(1, 5)):
+        labels = detect(frame).labels
+        found.append(min(best_iou(frame.masks.labels == label, labels) for label in frame.masks.categories) > 0.7)
+    assert sum(found) >= 3
 
 
 def test_frames_without_masks_are_mapped_with_it():

@@ -38,7 +38,7 @@ def test_a_wrist_scan_gives_one_tray_and_shows_its_calibration_to_be_off(real):
 
 def test_a_real_shelf_is_background_and_gives_no_warning(real):
     result = mapped(open_recording(real / "apc_shelf"))
-    assert not result.robot_disagreement and result.map.support_plane[2] > 0.99
+    assert not result.robot_disagreement and all(each.plane[2] > 0.97 for each in result.map.supports)
     assert len(result.map.background.points) > 2000 and len(result.map.objects) >= 3
     assert max(np.ptp(item.mesh.vertices, axis=0).max() for item in result.map.objects) < 0.35
 

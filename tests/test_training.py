@@ -1,9 +1,11 @@
 import json
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 import torch
+import trimesh
 from helpers import best_iou, objslam
 from pycocotools import mask as rle
 from safetensors.torch import load_file
@@ -11,12 +13,18 @@ from safetensors.torch import load_file
 from objslam import Config, InputError
 from objslam.geometry.meshing import mesh_field
 from objslam.lab.evaluation.shapes import is_whole
-from objslam.lab.training.detector import collate, example, fine_tune_detector
+from objslam.lab.simulation.catalogue import Catalogue
+from objslam.lab.simulation.clutter_views import ClutterViews
+from objslam.lab.training.detector import fine_tune_detector, start_from_imagenet, train_detector
+from objslam.lab.training.detector_batches import example, joined, varied
+from objslam.lab.training.detector_loss import DetectorLoss
 from objslam.lab.training.labelled import read_labelled
 from objslam.lab.training.loop import train
 from objslam.lab.training.shape_prior import train_shape_prior
 from objslam.perception.detection.detectors import make_detector
-from objslam.perception.detection.maskrcnn import load_network, shrunk
+from objslam.perception.detection.maskrcnn import shrunk
+from objslam.perception.detection.network import CATEGORIES, MaskRCNN
+from objslam.perception.detection.weights import load_network
 from objslam.shapes.prior import ShapePrior
 
 
@@ -74,8 +82,8 @@ def labels(posed, source):
 
 
 def test_coco_labels_are_read_with_their_depth(posed, labels):
-    ((frame, support),) = read_labelled(labels, Config(detector_classes={"tin": "can"}))
-    assert sorted(frame.masks.categories.values()) == ["can", "mug"] and frame.depth.any() and support is not None
+    (frame,) = read_labelled(labels, Config(detector_classes={"tin": "can"}))
+    assert sorted(frame.masks.categories.values()) == ["can", "mug"] and frame.depth.any()
     truth = shrunk(posed[1][0]).masks
     assert min(best_iou(truth.labels == label, frame.masks.labels) for label in truth.categories) > 0.85
 
@@ -95,24 +103,48 @@ def test_bad_coco_labels_name_the_cause(old, new, cause, labels):
         read_labelled(labels, Config())
 
 
-def test_fine_tuning_learns_the_users_frames(labels, tmp_path):
-    config, out = Config(detector_classes={"tin": "can"}), tmp_path / "tuned.safetensors"
-    assert fine_tune_detector(out, 12, labels, config, models=8) == (1, 1)
-    batch = collate([example(np.random.default_rng(seed), *read_labelled(labels, config)[0]) for seed in range(2)])
-
-    def loss(path):
-        torch.manual_seed(0)
-        with torch.no_grad():
-            return load_network(path)(*batch).item()
-
-    assert loss(out) < 0.9 * loss(None)
-
-
-def test_a_name_of_the_users_own_becomes_a_category_that_the_weights_list(posed, labels, tmp_path):
+def test_fine_tuning_learns_the_users_own_category(posed, labels, tmp_path):
     out = tmp_path / "tuned.safetensors"
-    fine_tune_detector(out, 25, labels, Config(), models=8)
+    assert fine_tune_detector(out, 25, labels, Config(), models=8) == (1, 1)
     masks = make_detector(Config(detector="maskrcnn", detector_weights=out))(posed[1][0])
     assert sorted(masks.categories.values()) == ["mug", "tin"]
+
+
+def test_a_training_from_scratch_lowers_the_loss(tmp_path):
+    try:
+        start_from_imagenet(first := MaskRCNN())
+    except OSError as error:
+        pytest.skip(str(error))
+    train_detector(tmp_path / "new.safetensors", 24, 2, None, models=8)
+    views = ClutterViews(seed=5, models=8).draw(np.random.default_rng(5), 4)
+    batch = varied(joined([example(frame, CATEGORIES) for frame in views]), torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        assert DetectorLoss(load_network(tmp_path / "new.safetensors"))(*batch) < 0.95 * DetectorLoss(first)(*batch)
+
+
+def test_a_folder_of_meshes_joins_the_simulated_scenes(tmp_path):
+    with pytest.raises(InputError, match="no meshes"):
+        Catalogue(np.random.default_rng(0), 1, tmp_path)
+    for name in ("soda_can_01", "bottle_cap", "plate_stack"):
+        trimesh.creation.cylinder(0.03, 0.5).export(tmp_path / f"{name}.ply")
+    catalogue = Catalogue(rng := np.random.default_rng(0), 1, tmp_path)
+    drawn = {id(model): model for model in catalogue.draw(rng, {"can": 1, "file": 1, "slender": 1}, 60)}
+    assert sorted(model.category for model in drawn.values() if model.size[2] > 0.3) == ["can", "other"]
+
+
+def test_a_mirrored_view_keeps_its_geometry(posed):
+    frame = shrunk(posed[1][0])
+    plain = example(replace(frame, camera=frame.camera._replace(cx=100.0, cy=90.0)), CATEGORIES)
+    batch = varied(joined([plain] * 40), torch.Generator().manual_seed(0))
+    assert len(batch.camera.unique(dim=0)) == 4
+    v, u = torch.meshgrid(torch.arange(240), torch.arange(320), indexing="ij")
+
+    def off_axis(labels, camera):
+        return torch.hypot(u - camera[2], v - camera[3])[labels > 0].mean().item()
+
+    assert [*map(off_axis, batch.labels, batch.camera)] == pytest.approx(
+        [off_axis(plain.labels[0], plain.camera[0])] * 40
+    )
 
 
 @pytest.mark.parametrize(

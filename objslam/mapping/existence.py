@@ -101,10 +101,10 @@ def earlier_votes(landmark: Landmark, graph: Graph) -> float:
 
 
 def _mostly_hidden(landmark: Landmark, graph: Graph) -> bool:
-    """Many keyframes looked its way, and the few that show it do so through a gap."""
+    """Many keyframes looked its way, and the few that show it do so through a gap, or have no depth on it."""
     views = landmark.observations.values()
     few = bool(views) and not landmark.past and len(views) < len(graph.facing(landmark.estimate.middle)) / 2
-    return few and min(each.occluded for each in views) > HIDDEN
+    return few and (min(each.occluded for each in views) > HIDDEN or not landmark.has_depth)
 
 
 def is_glimpse(landmark: Landmark, graph: Graph) -> bool:
@@ -148,7 +148,7 @@ def find_duplicate(graph: Graph, among: list[Landmark], final: bool) -> tuple[La
         odds, needed = len(joined) - apart * APART[bool(host.given)], 0.1 if final else MERGED
         if odds + SAME_SHAPE * max(apart, 1) > 0:
             # A completed shape is too loose a guess to say that two masks are wrong.
-            telling = not apart or (not host.is_completed and host.misfit < 2 * GOOD_MISFIT)
+            telling = not apart or ((host.is_box or not host.is_completed) and host.misfit < 2 * GOOD_MISFIT)
             if telling and _on(guest, host, graph, inside=not apart) > 0.5:
                 return host, guest
             larger = len(host.observations) >= len(guest.observations)

@@ -44,6 +44,7 @@ class Graph:
     # Every keyframe that there ever was lies at an offset from one that there still is.
     _anchors: Array = field(default_factory=lambda: np.empty(0, int))
     _offsets: Array = field(default_factory=lambda: np.empty((0, 4, 4)))
+    _settled: dict[int, Array] = field(default_factory=dict)  # dropped ones that a robot placed; a chain would drift
 
     @property
     def supports(self) -> list[Plane]:
@@ -52,7 +53,9 @@ class Graph:
     @property
     def all_poses(self) -> Array:
         rows = np.searchsorted(list(self.poses), self._anchors)
-        return np.array(list(self.poses.values())).reshape(-1, 4, 4)[rows] @ self._offsets
+        poses = np.array(list(self.poses.values())).reshape(-1, 4, 4)[rows] @ self._offsets
+        poses[list(self._settled)] = np.reshape(list(self._settled.values()), (-1, 4, 4))
+        return poses
 
     def anchored(self, link: Link) -> Link:
         """The same link, to a keyframe that has not been dropped."""
@@ -93,6 +96,8 @@ class Graph:
 
     def drop_keyframe(self, index: int, heir: int) -> None:
         """A keyframe with much the same view takes over its links, and what was tied to it."""
+        if self.frame(index).T_world_camera is not None:
+            self._settled[index] = self.poses[index]
         T_heir_old, links = invert(self.poses[heir]) @ self.poses.pop(index), self.keyframes.pop(index).links
         rows = self._anchors == index
         self._offsets[rows] = T_heir_old @ self._offsets[rows]

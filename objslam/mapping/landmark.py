@@ -25,7 +25,7 @@ from objslam.shapes.estimate import Estimate
 from objslam.shapes.fitting import VIEW_SIGMA
 from objslam.shapes.handle import hidden_yaw, turned
 from objslam.shapes.observation import Observation, View
-from objslam.shapes.shape import CodedShape, CompletedShape, MeshShape, lacks_handle
+from objslam.shapes.shape import OTHER, CodedShape, CompletedShape, MeshShape, lacks_handle
 
 MISFIT_SIGMA = 0.05  # metres of shared error for each unit of squared misfit: a wrong shape must not pull on cameras
 COMPLETED_WEIGHT = 0.1  # it has its keyframes' errors built in, and odometry has used their depth already
@@ -110,7 +110,12 @@ class Landmark:
 
     @property
     def name(self) -> str | None:
-        return self.names.most_common(1)[0][0] if self.names else None
+        """A detector says "other" of whatever it sees from an odd side, so that vote counts for less."""
+        return max(self.names, key=lambda x: self.names[x] / (1 if self.given or x != OTHER else 4), default=None)
+
+    @property
+    def is_box(self) -> bool:
+        return isinstance(self.estimate.shape, CompletedShape) and self.estimate.shape.is_box
 
     @property
     def misfit(self) -> float:

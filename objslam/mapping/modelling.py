@@ -75,10 +75,8 @@ class Modeller:
     def recognise(self, landmarks: list[Landmark], graph: Graph, thorough: bool = False) -> None:
         def search(landmark: Landmark) -> Fit:
             fitter = fitter_of(landmark, graph, landmark.views(graph.poses, FIT_VIEWS))
-            shape = landmark.estimate.shape
             # A detector's "other" is only a guess, so in the end the categories get their chance.
-            guessed = landmark.name == OTHER and not landmark.label
-            reopened = thorough and guessed and not (isinstance(shape, CompletedShape) and shape.is_box)
+            reopened = thorough and landmark.name == OTHER and not (landmark.label or landmark.is_box)
             return recognise(self.prior, fitter, None if reopened else landmark.name, landmark.estimate, thorough)
 
         meshes = [each for each in landmarks if isinstance(each.estimate.shape, MeshShape)]

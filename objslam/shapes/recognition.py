@@ -18,9 +18,9 @@ EFFECTIVE_RAYS = 150
 COMPLETION_PENALTY, ORDINARY_SURPRISE = 80.0, 35.0  # the first: for a shape that could have fitted anything
 STANCE_PENALTIES = {"resting": 0.0, "raised": 8.0, "free": 22.0}
 # The detector's word excuses some misfit. Without it, a shape must be an ordinary one, standing in the ordinary way.
-LABEL_BONUS, LABEL_DISCOUNT, UNLABELLED_SURPRISE, UNLABELLED_STANCE = 22.0, 0.8, 2.0, 4.0
+LABEL_BONUS, LABEL_DISCOUNT, UNLABELLED_SURPRISE, UNLABELLED_STANCE = 22.0, 0.8, 2.0, 2.0
 # The share of rays, beyond those that contradict the completed shape too, that rules a category's shape out.
-REFUTING_MISFIT, LABELLED_REFUTING_MISFIT = 0.015, 0.05
+REFUTING_MISFIT, LABELLED_REFUTING_MISFIT = 0.025, 0.05
 
 
 def with_seen_handle(estimate: Estimate, fitter: Fitter) -> Estimate:

@@ -48,7 +48,11 @@ def detector(
     data: Annotated[
         Path | None, typer.Option(help="Your frames as COCO JSON, to fine-tune the shipped weights.")
     ] = None,
-    steps: Annotated[int | None, typer.Option(min=50, help="Default: 5000, or 600 with --data.")] = None,
+    meshes: Annotated[
+        Path | None, typer.Option(help="A folder of meshes, in metres with z up, to simulate beside procedural ones.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(min=50, help="Default: 2800, or 600 with --data.")] = None,
+    batch: Annotated[int, typer.Option(min=2, help="Views in a step, without --data.")] = 8,
     config: Annotated[Path | None, typer.Option(help="Settings whose detector_classes name your categories.")] = None,
     overwrite: o.OverwriteFile = False,
 ) -> None:
@@ -57,9 +61,9 @@ def detector(
     from objslam.lab.training.detector import fine_tune_detector, train_detector
 
     if data is None:
-        train_detector(out, steps or 5000)
+        train_detector(out, steps or 2800, batch, meshes)
     else:
-        frames, with_depth = fine_tune_detector(out, steps or 600, data, o.settings(config))
+        frames, with_depth = fine_tune_detector(out, steps or 600, data, o.settings(config), meshes)
         _report(f"Learnt from {frames} frames, {with_depth} of them with depth.")
     _report(f"Wrote {out}. Use it with --detector maskrcnn --detector-weights.")
 

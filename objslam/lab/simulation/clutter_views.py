@@ -1,6 +1,6 @@
-"""Views of cluttered tables through randomised cameras, lights and depth sensors."""
+"""Labelled views of cluttered scenes through randomised cameras, lights and depth sensors."""
 
-from typing import NamedTuple
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,111 +9,155 @@ from numpy.random import Generator
 from objslam.core.frame import Frame, Masks
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
-from objslam.geometry.planes import plane_of
-from objslam.geometry.rasteriser import rasterise
-from objslam.geometry.transforms import about_z, invert, look_at
-from objslam.lab.simulation import clutter, prints, sensor
-from objslam.lab.simulation.clutter import Catalogue, Clutter, make_clutter
+from objslam.geometry.meshing import Mesh
+from objslam.geometry.transforms import about_z, look_at
+from objslam.lab.simulation import shading
+from objslam.lab.simulation.actors import camera_fingers
+from objslam.lab.simulation.catalogue import Catalogue, Part
+from objslam.lab.simulation.clutter import Clutter, make_clutter
+from objslam.lab.simulation.depth_sensors import measured_depth
+from objslam.lab.simulation.materials import Paintbox
+from objslam.lab.simulation.sensor import blotches
 
-FULL_WIDTH = 320
-# Most views are windows on the objects, which teach as much as whole frames in half the time.
-SIZES = ((224, 176), (224, 176), (208, 192), (192, 208), (240, 160), (320, 240))
+WIDTH, HEIGHT = 320, 240
+VIEWS_OF_A_SCENE = 4
+CLEAR = {"bottle": 0.15, "cup": 0.15, "bowl": 0.04, "mug": 0.03, "file": 0.02, "box": 0.015}  # each kind's chance
+FINGERS = ("dark fingers", "metal fingers", "cap fingers")
+SCENERY = ("container", "robot", "person")
 
 
-class LabelledView(NamedTuple):
-    frame: Frame  # with the true masks
-    support: Array  # in the camera's frame
-
-
-def _viewpoint(rng: Generator, scene: Clutter, size: tuple[int, int]) -> tuple[Array, Camera]:
-    focal = FULL_WIDTH * rng.uniform(0.62, 1.15)
-    camera = Camera(focal, focal, size[0] / 2, size[1] / 2, *size)
-    target = scene.centres.mean(axis=0) if rng.random() < 0.7 else scene.centres[rng.integers(len(scene.centres))]
-    distance = float(np.clip(0.68 * np.exp(rng.normal(0, 0.38)), 0.17, 1.5))
-    azimuth, elevation = rng.uniform(0, 6.3), np.radians(rng.triangular(5, 42, 89))
+def _viewpoint(rng: Generator, scene: Clutter) -> tuple[Array, Camera]:
+    focal = WIDTH * rng.uniform(0.55, 1.2)
+    camera = Camera(focal, focal, WIDTH / 2, HEIGHT / 2, WIDTH, HEIGHT)
+    target = scene.sights.mean(axis=0) if rng.random() < 0.55 else scene.sights[rng.integers(len(scene.sights))]
+    distance = float(np.clip(scene.distance * np.exp(rng.normal(0, 0.36)), 0.2, 1.5))
+    azimuth, elevation = rng.uniform(*scene.azimuths), np.radians(rng.triangular(*scene.elevations))
     eye = target + distance * np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)]) * np.cos(elevation)
-    # The detector turns each frame by quarter turns until the support is below, so most roll is within an eighth.
-    roll = rng.choice([rng.normal(0, 0.08), rng.uniform(-0.85, 0.85), rng.uniform(0, 6.3)], p=[0.62, 0.3, 0.08])
-    return look_at(eye, target + rng.normal(0, 0.06 * distance, 3)) @ about_z(float(roll)), camera
+    roll = rng.choice([rng.normal(0, 0.1), rng.uniform(0, 6.3), np.pi / 2 * rng.integers(4)], p=[0.55, 0.33, 0.12])
+    return look_at(eye, target + rng.normal(0, 0.08 * distance, 3)) @ about_z(float(roll)), camera
 
 
-def _depth(rng: Generator, depth: Array, incidence: Array, owner: Array, camera: Camera) -> Array:
-    """Anything from a clean structured-light image to a smeared, holey stereo one."""
-    size, grain = depth.shape, rng.uniform(1.5, 4.5)
-    if rng.random() < 0.5:  # the foreground swells
-        depth = np.where(
-            depth > 0, cv2.erode(np.where(depth > 0, depth, 99), np.ones((2, 2) if rng.random() < 0.6 else (3, 3))), 0
-        )
-    lost = incidence < rng.uniform(0.05, 0.3) + 0.06 * sensor.blotches(rng, size, grain)
-    if rng.random() < 0.8:
-        lost |= sensor.shadowed(depth, camera._replace(fx=camera.fx * rng.uniform(0.3, 1.5)))
+def _photograph(rng: Generator, radiance: Array) -> Array:
+    size = radiance.shape[:2]
+    exposure = (rng.uniform(85, 165) / max(float(radiance[::8, ::8].mean()), 10)) ** rng.uniform(0.3, 1)
+    radiance = radiance * (exposure * (1 + rng.uniform(0, 0.18) * blotches(rng, size, 110)))[..., None].astype(
+        np.float32
+    )
+    radiance = cv2.GaussianBlur(radiance, (5, 5), rng.uniform(0.45, 0.9))
+    if rng.random() < 0.07:  # the camera moves
+        streak = np.zeros((7, 7), np.float32)
+        end = rng.integers(7, size=2)
+        cv2.line(streak, end.tolist(), (6 - end).tolist(), 1)
+        radiance = cv2.filter2D(radiance, -1, streak / streak.sum())
+    elif rng.random() < 0.3:  # or sharpens
+        radiance += rng.uniform(0.3, 1.2) * (radiance - cv2.blur(radiance, (3, 3)))
+    colour = radiance.clip(0, 255).astype(np.uint8)
     if rng.random() < 0.4:
-        edges = cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, None) > 0.03
-        lost |= edges & (sensor.blotches(rng, size, 3) > rng.uniform(-1.5, 1))
-    # Glass and black plastic give no depth, or only shreds of it.
-    holes = np.where(rng.random(owner.max() + 1) < 0.045, rng.uniform(-3, 0), rng.uniform(1.8, 4, owner.max() + 1))
-    holes[clutter.TABLE] = max(holes[clutter.TABLE], rng.uniform(0, 8))
-    lost |= sensor.blotches(rng, size, rng.uniform(4, 20)) > holes.astype(np.float32)[owner]
-    lost |= (depth > rng.choice([rng.uniform(1.0, 2.0), 4.0])) | (depth < 0.12)
-    lost[:, : int(rng.choice([0, rng.uniform(0, 0.1)]) * size[1])] = True
-    inverse = 1 / np.maximum(depth, 0.1)
-    if rng.random() < 0.5:  # smoothing rounds creases and leaves flying pixels
-        inverse = cv2.bilateralFilter(inverse, 5, rng.uniform(0.03, 0.3), 2)
-    inverse += np.exp(rng.uniform(np.log(0.0005), np.log(0.002 * grain))) * sensor.blotches(rng, size, grain)
-    inverse += rng.uniform(0, 0.004) * sensor.blotches(rng, size, 40)
-    step = rng.uniform(0.0005, 0.0035)
-    depth = np.where(lost, 0, np.round(1 / np.maximum(np.rint(inverse / step) * step, 0.1), 3)).astype(np.float32)
-    slips = [
-        axis + np.float32(rng.normal(0, 0.7)) + rng.uniform(0.1, 0.7) * sensor.blotches(rng, size, grain)
-        for axis in np.indices(size, np.float32)[::-1]
-    ]
-    return cv2.remap(depth, *slips, cv2.INTER_NEAREST)
+        colour = cv2.imdecode(cv2.imencode(".jpg", colour, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(65, 98))])[1], 1)
+    return colour
+
+
+class _Stage:
+    """A scene made ready to be rendered many times, each time in new materials."""
+
+    def __init__(self, rng: Generator, scene: Clutter, paintbox: Paintbox) -> None:
+        self._paintbox = paintbox
+        keys = [
+            (part.owner, f"object {part.look} {index}" if part.owner == "object" else part.look)
+            for index, part in enumerate(scene.parts)
+        ]
+        self._wearers = list(dict.fromkeys([*keys, *(("robot", look) for look in FINGERS)]))
+        materials = [self._wearers.index(key) for key in keys]
+        self.categories = dict(enumerate(SCENERY, 1))
+        self._labels = np.zeros(len(self._wearers) + 1, np.uint8)  # the last is for where nothing is
+        for part, material in zip(scene.parts, materials, strict=True):
+            if part.owner == "object":
+                self._labels[material] = len(self.categories) + 1
+                self.categories[len(self.categories) + 1] = part.model.category
+        for material, (owner, _) in enumerate(self._wearers):
+            self._labels[material] += SCENERY.index(owner) + 1 if owner in SCENERY else 0
+        clear = [part.owner == "object" and rng.random() < CLEAR.get(part.look, 0) for part in scene.parts]
+
+        def layer(wanted: bool) -> shading.Layer:
+            chosen = [index for index, is_clear in enumerate(clear) if is_clear == wanted]
+            return shading.layer_of([scene.parts[i] for i in chosen], [materials[i] for i in chosen])
+
+        self._solid, self._glass = layer(False), layer(True) if any(clear) else None
+        casters = Mesh(self._solid.mesh.vertices, self._solid.mesh.faces[self._labels[self._solid.material] > 0])
+        front = np.array([0, -1.2 * (np.ptp(scene.azimuths) < np.pi), 0])
+        self._lamps = shading.lamps_over(rng, casters, scene.sights.mean(axis=0), front)
+
+    def _fingers(self, rng: Generator, T: Array) -> shading.Layer:
+        parts: list[Part] = [part.moved(T[:3, :3], T[:3, 3]) for part in camera_fingers(rng)]
+        return shading.layer_of(parts, [self._wearers.index(("robot", f"{part.look} fingers")) for part in parts])
+
+    def view(self, rng: Generator, T: Array, camera: Camera) -> Frame | None:
+        """None if something is in the way, and mostly if no object is in sight."""
+        materials = self._paintbox.materials(rng, [look for _, look in self._wearers])
+        tiles = self._paintbox.tiles
+        sky = tiles[rng.integers(len(tiles))][None]
+
+        def surface_of(layer: shading.Layer) -> shading.Surface:
+            return shading.surface_of(layer, materials, tiles, T, camera)
+
+        def lit(surface: shading.Surface) -> shading.Seen:
+            return shading.lit(rng, surface, materials, sky, self._lamps, T, camera)
+
+        surface = surface_of(self._solid)
+        in_sight = self._labels[surface.material[::4, ::4]]
+        if ((surface.depth > 0) & (surface.depth < 0.12)).mean() > 0.2 or (in_sight > 0).mean() < 0.003:
+            return None
+        crowded = ((in_sight > 1) & (in_sight <= len(SCENERY))).mean() > 0.25
+        crowded |= ((surface.depth > 0) & (surface.depth < 0.25)).mean() > 0.25
+        if (crowded or (in_sight > len(SCENERY)).mean() < 0.01) and rng.random() < 0.7:
+            return None
+        if rng.random() < 0.1:
+            fingers = surface_of(self._fingers(rng, T))
+            for image, nearer in zip(surface, fingers, strict=True):
+                image[fingers.depth > 0] = nearer[fingers.depth > 0]
+        (radiance, beyond), material = lit(surface), surface.material
+        radiance[material < 0] = rng.uniform(20, 250)
+        holes = self._holes(rng, materials)[material]
+        holes += np.float32(rng.choice([0, 3])) * (
+            (radiance[..., 1] > 290) | (surface.albedo @ np.ones(3, np.float32) < 90)
+        )
+        depth = surface.depth + beyond * (fooled := rng.random() < 0.6)
+        holes[fooled & (beyond > 0)] = -2
+        if self._glass:
+            glass = surface_of(self._glass)
+            front = (glass.depth > 0) & ((glass.depth < depth) | (depth == 0))
+            labelled = (materials["ink"][glass.material[front], 0] > 0) & (
+                glass.albedo[front] != materials["tints"][glass.material[front], 0]
+            ).any(axis=1)
+            cover = np.maximum(
+                rng.uniform(0.08, 0.4) + 0.8 * (1 - glass.incidence[front]) ** 2, labelled * (rng.random() < 0.5)
+            )
+            bent = np.roll(radiance, rng.integers(-3, 4, 2), (0, 1))[front]
+            radiance[front] = bent + cover.clip(0, 1)[:, None] * (lit(glass).radiance[front] - bent)
+            material[front], holes[front] = glass.material[front], np.where(cover < 1, rng.uniform(-1, 3), -3)
+            depth[front] = np.where(cover < rng.uniform(0.4, 1), depth[front], glass.depth[front])
+        depth = measured_depth(rng, depth, surface.incidence, holes, camera)
+        return Frame(0.0, _photograph(rng, radiance), depth, camera, Masks(self._labels[material], self.categories))
+
+    def _holes(self, rng: Generator, materials: Array) -> Array:
+        """Each material's readiness to lose its depth."""
+        count = len(materials)
+        awkward = rng.random(count) < np.where(self._labels[:-1] > 0, 0.045, 0.03) + 0.3 * materials["metal"]
+        return np.where(awkward, rng.uniform(-1, 3, count), -rng.uniform(1.7, 5, count)).astype(np.float32)
 
 
 class ClutterViews:
-    def __init__(self, seed: int, models: int) -> None:
+    def __init__(self, seed: int, models: int, meshes: Path | None = None) -> None:
         rng = np.random.default_rng(seed)
-        self._catalogue = Catalogue(rng, models)
-        self._sheets = np.vstack([prints.packaging(rng), prints.packaging(rng), prints.surfaces(rng)])
+        self._catalogue, self._paintbox = Catalogue(rng, models, meshes), Paintbox(rng, 6 + models // 2)
 
-    def draw(self, rng: Generator, count: int) -> list[LabelledView]:
-        """Views of one size, two of each new scene, each with some object in sight."""
-        size, views = SIZES[rng.integers(len(SIZES))], list[LabelledView]()
+    def draw(self, rng: Generator, count: int) -> list[Frame]:
+        """Frames with their true masks, among whose categories are those of SCENERY."""
+        views = list[Frame]()
         while len(views) < count:
             scene = make_clutter(rng, self._catalogue)
-            views += [view for _ in range(2) if (view := self._view(rng, scene, *_viewpoint(rng, scene, size)))]
-        return views[:count]
-
-    def _view(self, rng: Generator, scene: Clutter, T: Array, camera: Camera) -> LabelledView | None:
-        raster = rasterise(scene.mesh, invert(T), camera)
-        owner = np.append(scene.owner, clutter.BACKGROUND)[raster.face]
-        if not 0.002 < (owner > clutter.BACKGROUND).mean() < 0.9:
-            return None
-        surface = raster.interpolate(scene.mesh, scene.attributes)
-        normals = np.ascontiguousarray(surface[..., clutter.NORMAL]) @ T[:3, :3].astype(np.float32)
-        rays = camera.points(np.ones_like(raster.depth))
-        incidence = np.abs(np.einsum("vuk,vuk->vu", normals, rays)) / np.sqrt(np.einsum("vuk,vuk->vu", rays, rays))
-        colour = self._colour(rng, surface, normals, raster.depth, owner)
-        depth = _depth(rng, raster.depth, incidence, owner, camera)
-        masks = Masks(np.maximum(owner - clutter.BACKGROUND, 0).astype(np.uint8), dict(enumerate(scene.categories, 1)))
-        return LabelledView(Frame(0.0, colour, depth, camera, masks), plane_of(invert(T)))
-
-    def _colour(self, rng: Generator, surface: Array, normals: Array, depth: Array, owner: Array) -> Array:
-        ink = cv2.remap(self._sheets, np.ascontiguousarray(surface[..., clutter.TEXEL]), None, cv2.INTER_LINEAR)
-        tint = surface[..., clutter.TINT]
-        light = np.array([*rng.normal((0, -0.6), 0.6), -rng.uniform(0.2, 1)], np.float32)
-        lit = np.maximum(normals @ (light / np.linalg.norm(light)), 0)
-        ambient = rng.uniform(0.35, 0.9)
-        crevices = (depth - cv2.blur(depth, (9, 9))).clip(0, 0.02) * rng.uniform(0, 20)
-        things = (owner > clutter.BACKGROUND).astype(np.float32)
-        shadow = cv2.blur(np.roll(things, rng.integers(-12, 13, 2), (0, 1)), (int(rng.integers(2, 20)),) * 2) * (
-            1 - things
-        )
-        shading = (ambient + (1.15 - ambient) * lit) * (1 - crevices) * (1 - rng.uniform(0, 0.5) * shadow)
-        shading *= 1 + rng.uniform(0, 0.15) * sensor.blotches(rng, depth.shape, 90)
-        shine = 120 * surface[..., clutter.GLOSS] * np.maximum(lit - 0.93, 0) / 0.07 * things
-        radiance = (tint + surface[..., clutter.PRINT, None] * (ink - tint)) * shading[..., None] + shine[..., None]
-        radiance = cv2.GaussianBlur(radiance, (0, 0), rng.uniform(0.3, 0.9))
-        balance = (rng.uniform(0.7, 1.35) * rng.normal(1, 0.06, 3)).astype(np.float32)
-        grain = rng.uniform(0, 4) * rng.standard_normal(depth.shape, np.float32)
-        return (radiance * balance + grain[..., None]).clip(0, 255).astype(np.uint8)
+            stage, enough = _Stage(rng, scene, self._paintbox), min(len(views) + VIEWS_OF_A_SCENE, count)
+            for _ in range(2 * VIEWS_OF_A_SCENE):
+                if len(views) < enough and (view := stage.view(rng, *_viewpoint(rng, scene))):
+                    views.append(view)
+        return views

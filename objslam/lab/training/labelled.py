@@ -17,9 +17,8 @@ from objslam.geometry.depth import cleaned
 from objslam.io.sources import open_folder
 from objslam.io.sources.images import read_colour
 from objslam.io.sources.recording import Recording
-from objslam.perception.detection.coco import IGNORE, PASSING
-from objslam.perception.detection.maskrcnn import quarter_turns, shrunk, upright
-from objslam.perception.detection.support import support_of
+from objslam.perception.detection.coco import IGNORE
+from objslam.perception.detection.maskrcnn import shrunk
 
 IMAGE_FOLDERS = (".", "rgb", "images")
 CURE = "export the labels as COCO instance segmentation"
@@ -45,13 +44,13 @@ def _masks(annotations: list[dict[str, Any]], names: dict[int, str], size: tuple
     found = [(_mask(each["segmentation"], *size), names[each["category_id"]]) for each in annotations]
     labels, categories = np.zeros(size, np.uint16), {}
     for label, (mask, name) in enumerate(sorted(found, key=lambda pair: -pair[0].sum()), 1):
-        if name not in (IGNORE, "container", *PASSING):
-            labels[mask], categories[label] = label, name
+        if name != IGNORE:
+            labels[mask], categories[label] = label, "other" if name == "object" else name
     return Masks(labels, categories)
 
 
-def read_labelled(path: Path, config: Config) -> list[tuple[Frame, Array | None]]:
-    """Each frame as the network sees it, with its support. An image in a source's rgb/ brings its depth."""
+def read_labelled(path: Path, config: Config) -> list[Frame]:
+    """Each frame as the network sees it. An image in a source's rgb/ brings its depth."""
     recording_at = cache(open_folder)
 
     def frame_of(image: Path) -> Frame:
@@ -75,9 +74,7 @@ def read_labelled(path: Path, config: Config) -> list[tuple[Frame, Array | None]
                 raise InputError(f"{image}: is not {entry['width']}x{entry['height']}, as {path.name} says; {CURE}")
             own = [each for each in document["annotations"] if each["image_id"] == entry["id"]]
             masks, depth = _masks(own, names, frame.depth.shape), cleaned(frame.depth, config.max_depth)
-            frame = Frame(0.0, frame.colour, depth, frame.camera, masks)
-            turned, support = upright(frame, support := support_of(frame), quarter_turns(support))
-            views.append((shrunk(turned), support))
+            views.append(shrunk(Frame(0.0, frame.colour, depth, frame.camera, masks)))
     except (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
         raise InputError(f"{path}: cannot be read ({error!r}); {CURE}") from error
     if not views:

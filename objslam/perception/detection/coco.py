@@ -15,7 +15,6 @@ from objslam.core.frame import Frame, Masks
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.perception.detection.depth_segmenter import segment
-from objslam.perception.detection.maskrcnn import quarter_turns
 from objslam.perception.detection.network import CATEGORIES
 from objslam.perception.detection.snapping import Instance, snap
 from objslam.perception.detection.support import support_of
@@ -110,6 +109,13 @@ def detectron2_model(config: Config) -> Model:
         return list(zip(masks, classes, found.scores.tolist(), strict=True))
 
     return predict
+
+
+def quarter_turns(support: Array | None) -> int:
+    """How many of `np.rot90`'s turns put the support at the bottom; none when looking nearly straight down at it."""
+    if support is None or np.hypot(support[0], support[1]) < 0.2:
+        return 0
+    return round(np.arctan2(support[0], -support[1]) / (np.pi / 2)) % 4
 
 
 class CocoDetector:

@@ -1,91 +1,99 @@
 """The shipped Mask R-CNN as a detector."""
 
-import json
-from pathlib import Path
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file
+from torch import Tensor
 
 from objslam.config import Config
 from objslam.core.frame import Frame, Masks
-from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
-from objslam.perception.detection.features import PIXELS, features
-from objslam.perception.detection.network import CATEGORIES, SlimMaskRCNN
-from objslam.perception.detection.snapping import pasted, snap
-from objslam.perception.detection.support import sure_support_of
-from objslam.perception.device import best_device
+from objslam.perception.detection.network import CELL, KINDS, Maps, proposed, regions_round
+from objslam.perception.detection.snapping import Instance, pasted, snap
+from objslam.perception.detection.weights import load_network
+from objslam.perception.device import best_device, fastest_type
 
-SHIPPED = Path(__file__).parents[2] / "weights" / "detector.safetensors"
-SURE_CATEGORY = 0.5
-
-
-def load_network(path: Path | None) -> SlimMaskRCNN:
-    try:
-        with safe_open(path or SHIPPED, "pt") as file:
-            listed = (file.metadata() or {}).get("categories")
-        network = SlimMaskRCNN(tuple(map(str, json.loads(listed))) if listed else CATEGORIES)
-        network.load_state_dict(load_file(path or SHIPPED))
-    except (OSError, SafetensorError, RuntimeError, ValueError, TypeError) as error:
-        raise InputError(f"{path}: not this detector's weights; name a file from `objslam train detector`") from error
-    return network
-
-
-def quarter_turns(support: Array | None) -> int:
-    """How many of `np.rot90`'s turns put the support at the bottom; none when looking nearly straight down at it."""
-    if support is None or np.hypot(support[0], support[1]) < 0.2:
-        return 0
-    return round(np.arctan2(support[0], -support[1]) / (np.pi / 2)) % 4
-
-
-def upright(frame: Frame, support: Array | None, turns: int) -> tuple[Frame, Array | None]:
-    camera = frame.camera
-    for _ in range(turns):
-        camera = Camera(camera.fy, camera.fx, camera.cy, camera.width - 1 - camera.cx, camera.height, camera.width)
-        support = None if support is None else support[[1, 0, 2, 3]] * [1, -1, 1, 1]
-
-    def turned(image: Array) -> Array:
-        return np.ascontiguousarray(np.rot90(image, turns))
-
-    masks = frame.masks and Masks(turned(frame.masks.labels), frame.masks.categories)
-    return Frame(frame.time, turned(frame.colour), turned(frame.depth), camera, masks), support
+PIXELS = 320 * 240
+MAX_REGIONS, MIN_PROPOSAL, SAME_BOX = 40, 0.2, 0.6
+SURE_CATEGORY, SURE_PASSING, LARGE = 0.4, 0.7, 0.1  # the last is a share of the picture
+OTHER_ODDS = 3.0  # how much more often than in use "other" came up in training
+PASSING = [KINDS.index("robot"), KINDS.index("person")]
 
 
 def shrunk(frame: Frame) -> Frame:
     """At the network's resolution."""
     fx, fy, cx, cy, width, height = frame.camera
-    size = tuple(round(side * np.sqrt(PIXELS / (width * height))) for side in (width, height))
+    size = tuple(CELL * max(round(side * np.sqrt(PIXELS / (width * height)) / CELL), 1) for side in (width, height))
     x, y = size[0] / width, size[1] / height
     camera = Camera(fx * x, fy * y, (cx + 0.5) * x - 0.5, (cy + 0.5) * y - 0.5, *size)
 
     def sampled(image: Array) -> Array:
         return cv2.resize(image, size, interpolation=cv2.INTER_NEAREST_EXACT)
 
+    depth = sampled(frame.depth)
+    if x < 0.75:  # a hole that is finer than the new pixels is left out
+        depth = np.where(depth > 0, depth, sampled(cv2.dilate(frame.depth, np.ones((2, 2), np.uint8))))
     masks = frame.masks and Masks(sampled(frame.masks.labels), frame.masks.categories)
-    return Frame(
-        frame.time, cv2.resize(frame.colour, size, interpolation=cv2.INTER_AREA), sampled(frame.depth), camera, masks
-    )
+    return Frame(frame.time, cv2.resize(frame.colour, size, interpolation=cv2.INTER_AREA), depth, camera, masks)
+
+
+def _distinct(scores: Array, boxes: Array) -> list[int]:
+    """The cells whose boxes are good and repeat no better one."""
+    sized = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+    return list(cv2.dnn.NMSBoxes(sized.astype(float), scores, MIN_PROPOSAL, SAME_BOX))[:MAX_REGIONS]
+
+
+def _reaching_in(chances: Array) -> Array:
+    """Less the patches that lie wholly inside the picture and are small. No arm or person is."""
+    _, pieces, boxes, _ = cv2.connectedComponentsWithStats((chances > 0.3).view(np.uint8))
+    kept = boxes[:, cv2.CC_STAT_AREA] > LARGE * chances.size
+    kept[np.concatenate([pieces[0], pieces[-1], pieces[:, 0], pieces[:, -1]])] = True
+    return np.asarray(chances * kept[pieces])
+
+
+def _is_passing(instance: Instance, passing: Array) -> bool:
+    """A robot's joint is outlined like a can, but its pixels say what it is."""
+    return bool(np.average(passing[instance.window], weights=(instance.probability > 0.5) + 1e-9) > 0.5)
 
 
 class ShippedDetector:
     def __init__(self, config: Config) -> None:
-        self._device = best_device()
-        self._network = load_network(config.detector_weights).eval().to(self._device)
-        self._min_score = config.detector_score
+        self._device, self._min_score = best_device(), config.detector_score
+        self._network = load_network(config.detector_weights).for_inference(self._device, fastest_type(self._device))
+        odds = [OTHER_ODDS if name == "other" else 1 for name in self._network.categories]
+        self._bias = torch.tensor(odds, device=self._device).log()
 
+    def _batch(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self._device)[None]
+
+    def _instances(self, maps: Maps, size: tuple[int, ...]) -> list[Instance]:
+        """The best outlined first."""
+        logits, boxes = proposed(maps.proposals)
+        if not (chosen := _distinct(logits[0].sigmoid().cpu().numpy(), boxes[0].cpu().numpy())):
+            return []
+        cells = self._batch(np.array(chosen, np.int64))
+        verdicts = self._network.head(maps, cells, regions := regions_round(boxes[:, cells[0]]))
+        masks, scores, overlaps = (
+            x.sigmoid().cpu().numpy() for x in (verdicts.masks, verdicts.right, verdicts.overlap)
+        )
+        sureness, best = (x.tolist() for x in (verdicts.categories - self._bias).softmax(1).max(1))
+        names = [
+            self._network.categories[i] if p > SURE_CATEGORY else None for p, i in zip(sureness, best, strict=True)
+        ]
+        places = regions[0].cpu().numpy() * np.tile(np.divide(size, maps.detail.shape[2:])[::-1], 2)
+        kept = [index for index in np.argsort(-overlaps) if scores[index] > self._min_score]
+        return [pasted(masks[i], places[i], size, names[i], float(scores[i])) for i in kept]
+
+    @torch.inference_mode()
     def __call__(self, frame: Frame) -> Masks:
-        turns = quarter_turns(support := sure_support_of(frame))
-        frame, support = upright(Frame(frame.time, frame.colour, frame.depth, frame.camera), support, turns)
-        small = shrunk(frame)
-        image = torch.from_numpy(features(small.colour, small.depth, small.camera, support)).permute(2, 0, 1)
-        boxes, classes, masks = (x.cpu().numpy() for x in self._network.detect(image.to(self._device), self._min_score))
-        boxes = boxes * np.tile(np.divide(frame.depth.shape, small.depth.shape)[::-1], 2)
-        categories = self._network.categories
-        names = [categories[p.argmax()] if p.max() > SURE_CATEGORY * p.sum() else None for p in classes[:, 1:]]
-        rows = zip(masks, boxes, names, (1 - classes[:, 0]).tolist(), strict=True)
-        found = snap([pasted(mask, box, frame.depth.shape, name, p) for mask, box, name, p in rows], frame.depth)
-        return Masks(np.ascontiguousarray(np.rot90(found.labels, -turns)), found.categories, found.scores)
+        small = shrunk(replace(frame, depth=frame.depth.astype(np.float32, copy=False), masks=None))
+        colour, camera = self._batch(small.colour).permute(0, 3, 1, 2).float(), np.array(small.camera[:4], np.float32)
+        maps = self._network.trunk(colour, self._batch(small.depth[None]), self._batch(camera))
+        passing = cv2.resize(
+            _reaching_in(maps.kinds[0].softmax(0)[PASSING].sum(0).cpu().numpy()), frame.depth.shape[::-1]
+        )
+        masks = snap([x for x in self._instances(maps, frame.depth.shape) if not _is_passing(x, passing)], frame.depth)
+        return replace(masks, passing=(passing > SURE_PASSING) & (masks.labels == 0))

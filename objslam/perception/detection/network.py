@@ -1,132 +1,199 @@
-"""torchvision's Mask R-CNN, slimmed for a CPU: three ResNet-18 stages and a narrow pyramid."""
+"""A Mask R-CNN for a CPU, on colour and depth.
 
-from collections import OrderedDict
+Each cell of the picture proposes the box of the object that it lies on, and the region's head is told which cell
+that was. So objects in a heap, whose boxes overlap, are told apart. Both stages are plain tensor operations of
+fixed shape, which train fast and export to ONNX.
+"""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torchvision.models import resnet18
-from torchvision.models.detection import MaskRCNN
-from torchvision.models.detection.anchor_utils import AnchorGenerator
-from torchvision.models.detection.faster_rcnn import TwoMLPHead
-from torchvision.models.detection.image_list import ImageList
-from torchvision.models.detection.mask_rcnn import MaskRCNNHeads
-from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign, clip_boxes_to_image, nms
-from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
+from torch.nn.functional import grid_sample, interpolate, max_pool2d, pixel_shuffle, relu
+from torch.nn.utils import fuse_conv_bn_eval
 
-from objslam.perception.detection.features import CHANNELS
-from objslam.perception.device import fastest_type
+from objslam.perception.detection.features import CHANNELS, COLOUR_MEAN, COLOUR_SPREAD, geometry
 
-CATEGORIES = ("mug", "bowl", "bottle", "can", "other")  # unless the weights list their own; class 0 is the background
-WIDTH, HIDDEN = 64, 256
-MAX_DETECTIONS, BOX_NMS = 40, 0.6
-_LEVELS = ["4", "8", "16"]
+CATEGORIES = ("mug", "bowl", "bottle", "can", "other")  # those that a training from scratch has
+KINDS = ("background", "container", "robot", "person", "object")  # what a pixel can be
+STAGES = ((64, 2), (128, 2), (256, 2))  # the first three of ResNet-18: widths and blocks
+CELL, REGION, MASK = 8, 16, 64  # pixels on the side of a cell; samples on that of a region, and of its mask
+SEED, WIDTH, DETAIL = 96, 64, 8  # channels
 
 
-def half_precision(device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=fastest_type(device) == torch.bfloat16)
+class Maps(NamedTuple):
+    proposals: Tensor  # for each cell, the logit of its box's quality, and the logarithms of its four reaches
+    seeds: Tensor  # for each cell, what tells its object from others
+    regional: Tensor  # for every fourth pixel, what regions are cut from
+    detail: Tensor  # for each pixel, what outlines are drawn from
+    kinds: Tensor  # for every fourth pixel, the logits of KINDS
 
 
-class _Backbone(nn.Module):
-    out_channels = WIDTH
+class Verdicts(NamedTuple):
+    """Logits for each region."""
+
+    masks: Tensor
+    categories: Tensor
+    right: Tensor  # that the mask is of one whole object
+    overlap: Tensor  # of its IoU with that object
+
+
+class Convolution(nn.Sequential):
+    def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1) -> None:
+        super().__init__(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs))
+
+
+class Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
+        super().__init__()
+        self.first, self.second = Convolution(inputs, outputs, 3, stride), Convolution(outputs, outputs)
+        self.shortcut = Convolution(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.second(self.first(x).relu_()).add_(self.shortcut(x)).relu_()
+
+
+def _like(coarse: Tensor, fine: Tensor) -> Tensor:
+    with torch.autocast(coarse.device.type, enabled=False):  # which would widen it to float32
+        return interpolate(coarse, fine.shape[2:])
+
+
+class Trunk(nn.Module):
+    """From frames to maps. The pictures' sides are multiples of CELL."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.resnet = resnet18()
-        self.resnet.conv1 = nn.Conv2d(CHANNELS, 64, 7, 2, 3, bias=False)
-        del self.resnet.layer4, self.resnet.fc
-        self.pyramid = FeaturePyramidNetwork([64, 128, 256], WIDTH, LastLevelMaxPool())
+        self.colour, self.shape = Convolution(3, 64, 7, 2), Convolution(CHANNELS, 64, 5, 2)
+        self.stages = nn.ModuleList(
+            nn.Sequential(
+                Block(max(width // 2, 64), width, 1 + (width > 64)), *(Block(width, width) for _ in range(count - 1))
+            )
+            for width, count in STAGES
+        )
+        self.context, self.overall = Block(256, 192, 2), nn.Conv2d(192, 192, 1)
+        self.from32, self.from16, self.at16 = Convolution(192, 128, 1), Convolution(256, 128, 1), Convolution(128, 128)
+        self.from8, self.at8 = Convolution(128, 128, 1), Convolution(128, SEED)
+        self.seeds, self.proposals = Block(SEED, SEED), nn.Conv2d(SEED, 8, 3, padding=1)
+        self.down4, self.from4, self.at4 = (
+            Convolution(SEED, WIDTH, 1),
+            Convolution(64, WIDTH, 1),
+            Convolution(WIDTH, WIDTH),
+        )
+        self.down2, self.from2 = Convolution(WIDTH, 32, 1), Convolution(64, 32, 1)
+        self.detail, self.kinds = nn.Conv2d(32, 4 * DETAIL, 3, padding=1), nn.Conv2d(WIDTH, 8, 1)
+        self.mean = nn.Buffer(torch.tensor(COLOUR_MEAN)[:, None, None], persistent=False)
 
-    def forward(self, images: Tensor) -> dict[str, Tensor]:
-        net, stages = self.resnet, OrderedDict[str, Tensor]()
-        with half_precision(images.device):
-            x = net.maxpool(net.relu(net.bn1(net.conv1(images))))
-            for level, stage in zip(_LEVELS, (net.layer1, net.layer2, net.layer3), strict=True):
-                x = stages[level] = stage(x)
-            maps = self.pyramid(stages)
-        return {level: x.float().contiguous() for level, x in maps.items()}
+    def encode(self, colour: Tensor, shape: Tensor) -> list[Tensor]:
+        levels = [self.colour(colour).add_(self.shape(shape)).relu_()]
+        for index, stage in enumerate(self.stages):
+            levels.append(stage(levels[-1] if index else max_pool2d(levels[-1], 3, 2, 1)))
+        return levels
+
+    def forward(self, colour: Tensor, depth: Tensor, camera: Tensor) -> Maps:
+        """Colour is RGB from 0 to 255; `geometry` describes the rest."""
+        inputs = (colour - self.mean) / COLOUR_SPREAD, geometry(depth, camera)
+        x2, x4, x8, x16 = self.encode(
+            *(x.to(self.kinds.weight.dtype, memory_format=torch.channels_last) for x in inputs)
+        )
+        x32 = self.context(x16)
+        x32 = x32 + self.overall(x32.mean((2, 3), keepdim=True))
+        x16 = self.at16(relu(self.from16(x16) + _like(self.from32(x32), x16)))
+        seeds = self.seeds(self.at8(relu(self.from8(x8) + _like(x16, x8))).relu_())
+        x4 = self.at4(relu(self.from4(x4) + _like(self.down4(seeds), x4))).relu_()
+        detail = self.detail(self.from2(x2).add_(_like(self.down2(x4), x2)).relu_())
+        # The last layers are eight wide because that is faster than five.
+        proposals, kinds = self.proposals(seeds)[:, :5], self.kinds(x4)[:, : len(KINDS)]
+        return Maps(proposals.float(), seeds, x4.float(), pixel_shuffle(detail, 2).float(), kinds.float())
 
 
-class _BoxPredictor(nn.Module):
-    """One box for all classes: an outline does not depend on the name."""
+def cell_centres(proposals: Tensor) -> Tensor:
+    """Rows of x and y, in pixels from the picture's corner."""
+    v, u = (torch.arange(side, device=proposals.device) for side in proposals.shape[2:])
+    return (torch.stack(torch.meshgrid(u, v, indexing="xy"), dim=-1).flatten(0, 1) + 0.5) * CELL
 
-    def __init__(self, classes: int) -> None:
+
+def reaches_of(boxes: Tensor, centres: Tensor) -> Tensor:
+    """Boxes as `Maps.proposals` has them. A cell's centre may be just outside a thin object's box."""
+    reaches = torch.cat([centres - boxes[..., :2], boxes[..., 2:] - centres], dim=-1)
+    return ((reaches + CELL).clamp(min=1) / (4 * CELL)).log()
+
+
+def proposed(proposals: Tensor) -> tuple[Tensor, Tensor]:
+    """Each cell's logit and box: left, top, right and bottom."""
+    rows, centres = proposals.flatten(2).mT, cell_centres(proposals)
+    reaches = 4 * CELL * rows[..., 1:].clamp(max=3).exp() - CELL
+    low = centres - reaches[..., :2]
+    return rows[..., 0], torch.cat([low, torch.maximum(centres + reaches[..., 2:], low + 1)], dim=-1)
+
+
+def regions_round(boxes: Tensor) -> Tensor:
+    """With a margin, so that a mask can reach what its box missed."""
+    margin = 0.1 * (boxes[..., 2:] - boxes[..., :2]) + 3
+    return torch.cat([boxes[..., :2] - margin, boxes[..., 2:] + margin], dim=-1)
+
+
+def places_in(regions: Tensor, side: int) -> Tensor:
+    """(frames, regions, side, side, 2): a grid over each, in pixels."""
+    steps = (torch.arange(side, device=regions.device) + 0.5) / side
+    grid = torch.stack(torch.meshgrid(steps, steps, indexing="xy"), dim=-1)
+    return regions[..., None, None, :2] + grid * (regions[..., 2:] - regions[..., :2])[..., None, None, :]
+
+
+def sampled(image: Tensor, places: Tensor, size: tuple[int, ...], mode: str = "bilinear") -> Tensor:
+    """RoIAlign: (frames x regions, channels, side, side) from a map of a picture of that height and width."""
+    grid = torch.stack([places[..., 0] * (2 / size[1]) - 1, places[..., 1] * (2 / size[0]) - 1], dim=-1)
+    crops = grid_sample(image, grid.flatten(1, 2), mode, align_corners=False)
+    return crops.unflatten(2, (-1, places.shape[2])).transpose(1, 2).flatten(0, 1)
+
+
+class Head(nn.Module):
+    """From regions to masks. A coarse mask is sharpened by a blend of the detail maps, which varies over it."""
+
+    def __init__(self, categories: int) -> None:
         super().__init__()
-        self.scores, self.box = nn.Linear(HIDDEN, classes), nn.Linear(HIDDEN, 4)
+        self.seed, self.place = nn.Linear(SEED + 2, 2 * WIDTH), nn.Conv2d(4, WIDTH, 1)
+        self.near, self.far = Convolution(WIDTH, 48), Convolution(48, 96, 3, 2)
+        self.further, self.whole = Convolution(96, 96, 3, 2), nn.Linear(96 * (REGION // 4) ** 2, 256)
+        self.back, self.middle = nn.Linear(256, 96), Convolution(96, 96)
+        self.up, self.last = Convolution(96, 48, 1), Convolution(48, 48)
+        self.blend = nn.Conv2d(48, DETAIL + 1, 1)
+        # Bilinear upsampling as a product, which is several times as fast for many small maps.
+        self.stretch = nn.Buffer(interpolate(torch.eye(REGION)[None], MASK, mode="linear")[0], persistent=False)
+        self.judge = nn.Sequential(nn.Linear(256 + 48, 256), nn.ReLU())
+        self.categories, self.quality = nn.Linear(256, categories), nn.Linear(256, 2)
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return self.scores(x), self.box(x).repeat(1, self.scores.out_features)
+    def forward(self, maps: Maps, cells: Tensor, regions: Tensor) -> Verdicts:
+        """`cells` is (frames, regions): the index of the cell that proposed each."""
+        size, dtype, places = maps.detail.shape[2:], self.blend.weight.dtype, places_in(regions, REGION)
+        extent = regions[..., 2:] - regions[..., :2]
+        seeds = maps.seeds.flatten(2).mT.gather(1, cells[..., None].expand(-1, -1, SEED))
+        seeds = torch.cat([seeds, (extent.log() - 4).to(seeds.dtype)], dim=-1)
+        gain, bias = self.seed(seeds.flatten(0, 1))[..., None, None].chunk(2, dim=1)
+        from_seed = places - cell_centres(maps.proposals)[cells][..., None, None, :]
+        from_middle = places - (regions[..., :2] + extent / 2)[..., None, None, :]
+        place = torch.cat([4 * offset / extent[..., None, None, :] for offset in (from_seed, from_middle)], dim=-1)
+        x = sampled(maps.regional, places, size).to(gain.dtype, memory_format=torch.channels_last)
+        near = self.near(x * (1 + gain) + bias + self.place(place.flatten(0, 1).permute(0, 3, 1, 2).to(dtype))).relu_()
+        far = self.far(near).relu_()
+        further = self.further(far).relu_()
+        whole = self.whole(further.flatten(1)).relu_()
+        middle = self.middle(far + _like(further, far) + self.back(whole)[..., None, None]).relu_()
+        last = self.last(relu(near + _like(self.up(middle), near))).relu_()
+        blend = self.stretch.T @ (self.blend(last).contiguous() @ self.stretch)
+        detail = sampled(maps.detail, places_in(regions, MASK), size).to(blend.dtype)
+        masks = blend[:, 0].float() + (blend[:, 1:] * detail).sum(1).float()
+        judged = self.judge(torch.cat([whole, last.mean((2, 3))], dim=1))
+        return Verdicts(masks, self.categories(judged).float(), *self.quality(judged).float().unbind(1))
 
 
-class _MaskPredictor(nn.Module):
-    """One mask for all classes. Dilation lets each pixel see the whole box, to tell its owner from a neighbour."""
-
-    def __init__(self, classes: int) -> None:
-        super().__init__()
-        self.classes = classes
-        self.near, self.far = MaskRCNNHeads(WIDTH, [WIDTH], 1), MaskRCNNHeads(WIDTH, [WIDTH, WIDTH], 2)
-        self.place = nn.Parameter(torch.zeros(WIDTH, 14, 14))
-        self.logits = nn.Sequential(nn.Conv2d(WIDTH, 4, 3, padding=1), nn.PixelShuffle(2))
-
-    def forward(self, x: Tensor) -> Tensor:
-        with half_precision(x.device):
-            x = self.near((x + self.place).contiguous(memory_format=torch.channels_last))
-            logits = self.logits(x + self.far(x))
-        return logits.float().expand(-1, self.classes, -1, -1)
-
-
-class SlimMaskRCNN(MaskRCNN):
-    """Takes a batch of `features` as it is, so torchvision's resizing and pasting are bypassed."""
-
+class MaskRCNN(nn.Module):
     def __init__(self, categories: tuple[str, ...] = CATEGORIES) -> None:
-        sizes = ((14, 22), (34, 54), (84, 140))
-        super().__init__(
-            _Backbone(),
-            rpn_anchor_generator=AnchorGenerator(sizes, ((0.45, 1.0, 2.2),) * len(sizes)),
-            rpn_pre_nms_top_n_train=200,
-            rpn_post_nms_top_n_train=200,
-            rpn_pre_nms_top_n_test=200,
-            rpn_post_nms_top_n_test=150,
-            rpn_fg_iou_thresh=0.6,
-            rpn_batch_size_per_image=128,
-            box_roi_pool=MultiScaleRoIAlign(_LEVELS, 7, 1, canonical_scale=160),
-            box_head=TwoMLPHead(WIDTH * 7**2, HIDDEN),
-            box_predictor=_BoxPredictor(len(categories) + 1),
-            box_batch_size_per_image=64,
-            box_positive_fraction=0.3,
-            mask_roi_pool=MultiScaleRoIAlign(_LEVELS, 14, 1, canonical_scale=448),
-            mask_head=nn.Identity(),
-            mask_predictor=_MaskPredictor(len(categories) + 1),
-        )
-        self.categories = categories
-        self.backbone.to(memory_format=torch.channels_last)
+        super().__init__()
+        self.categories, self.trunk, self.head = categories, Trunk(), Head(len(categories))
 
-    def _propose(self, images: Tensor, targets: list[dict[str, Tensor]] | None) -> tuple[dict, list[Tensor], dict]:
-        maps = self.backbone(images)
-        batch = ImageList(images, [tuple(images.shape[2:])] * len(images))
-        return maps, *self.rpn(batch, {level: x for level, x in maps.items() if level != "4"}, targets)
-
-    def forward(self, images: Tensor, targets: list[dict[str, Tensor]]) -> Tensor:
-        """The training loss."""
-        maps, proposals, losses = self._propose(images, targets)
-        losses |= self.roi_heads(maps, proposals, [images.shape[2:]] * len(images), targets)[1]
-        return sum(losses.values()) + losses["loss_mask"]
-
-    @torch.inference_mode()
-    def detect(self, image: Tensor, min_score: float) -> tuple[Tensor, Tensor, Tensor]:
-        """Boxes, class probabilities and mask probabilities, surest first. Being an object at all is what is scored."""
-        maps, (boxes,), _ = self._propose(image[None], None)
-        heads, size = self.roi_heads, image.shape[1:]
-        for least, overlap in ((min_score / 3, 0.75), (min_score, BOX_NMS)):  # the second pass judges the moved boxes
-            logits, shifts = heads.box_predictor(heads.box_head(heads.box_roi_pool(maps, [boxes], [size])))
-            if not len(boxes):
-                break
-            boxes = clip_boxes_to_image(heads.box_coder.decode_single(shifts[:, :4], boxes), size)
-            scores = 1 - logits.softmax(1)[:, 0]
-            kept = nms(boxes, scores, overlap)
-            kept = kept[scores[kept] > least][:MAX_DETECTIONS]
-            boxes, logits = boxes[kept], logits[kept]
-        return (
-            boxes,
-            logits.softmax(1),
-            heads.mask_predictor(heads.mask_roi_pool(maps, [boxes], [size]))[:, 0].sigmoid(),
-        )
+    def for_inference(self, device: torch.device, dtype: torch.dtype) -> "MaskRCNN":
+        """Folds the batch norms into the convolutions, after which it cannot be trained."""
+        for pair in self.eval().modules():
+            if isinstance(pair, Convolution):
+                pair[0], pair[1] = fuse_conv_bn_eval(pair[0], pair[1]), nn.Identity()  # type: ignore[type-var, arg-type]
+        return self.requires_grad_(False).to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -8,7 +8,6 @@ from objslam.geometry.depth import grid_surfels
 from objslam.geometry.planes import find_planes, heights
 
 SURFELS = 2500
-RIVAL, NEAR = 0.2, 1.15  # a wall's size and range beside the support's, at which it may be the support itself
 
 
 def masked_points(frame: Frame, labels: Array, step: int = 3) -> dict[int, Array]:
@@ -21,27 +20,9 @@ def masked_points(frame: Frame, labels: Array, step: int = 3) -> dict[int, Array
 
 def support_of(frame: Frame) -> Array | None:
     """The support in the camera's frame, going by this frame alone."""
-    return _best_plane(_planes(frame), frame)
-
-
-def sure_support_of(frame: Frame) -> Array | None:
-    """None in a bin or on a shelf, where walls are about as large and as near as any floor."""
-    if (support := _best_plane(planes := _planes(frame), frame)) is None:
-        return None
-    own = next(points for plane, points in planes if plane is support)
-    walls = (points for plane, points in planes if plane[:3] @ support[:3] < 0.7)
-    rivalled = any(len(x) > RIVAL * len(own) and np.median(x[:, 2]) < NEAR * np.median(own[:, 2]) for x in walls)
-    return None if rivalled else support
-
-
-def _planes(frame: Frame) -> list[tuple[Array, Array]]:
-    return find_planes(grid_surfels(frame.depth, frame.camera, SURFELS))
-
-
-def _best_plane(candidates: list[tuple[Array, Array]], frame: Frame) -> Array | None:
-    """Prefer a large, near plane that the objects' points rise from, and that faces up if that is known."""
     objects = list(masked_points(frame, frame.masks.labels).values()) if frame.masks else []
     up = None if frame.T_world_camera is None else frame.T_world_camera[2, :3]
+    candidates = find_planes(grid_surfels(frame.depth, frame.camera, SURFELS))
     return max(candidates, key=lambda each: merit(each[0], each[1], objects, up))[0] if candidates else None
 
 
