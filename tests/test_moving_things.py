@@ -47,6 +47,13 @@ def test_a_brick_put_on_a_can_does_not_fuse_with_it():
     assert lower.world_mesh.vertices[:, 2].max() < 0.103
 
 
+def test_a_can_moved_onto_one_as_wide_stays_itself():
+    lower, upper = can(0.04, 0.05, (0, 0, 0), (60, 170, 70)), can(0.04, 0.12, (0.02, 0.14, 0))
+    before, after, _ = changed([lower, upper], [lower, upper.moved(rigid(None, (-0.02, -0.14, 0.05)))])
+    assert [item.id for item in after.objects] == [item.id for item in before.objects]
+    assert at(after, (0, 0, 0.11)).rests_on == (at(before, (0, 0, 0.025)).id,)
+
+
 @pytest.mark.parametrize("toppled", [False, True])
 def test_a_moved_mug_keeps_its_id_however_it_lies(toppled):
     mug = thing("mug", (0, 0, 0))

@@ -145,7 +145,7 @@ def find_duplicate(graph: Graph, among: list[Landmark], final: bool) -> tuple[La
     for host, guest in permutations(among, 2):
         joined = host.joined.get(guest.id, set())
         apart = len((host.observations.keys() & guest.observations.keys()) - joined)
-        odds, needed = len(joined) - apart * APART[bool(host.given)], 0.1 if final else MERGED
+        odds, needed = len(joined) - apart * APART[bool(host.given or guest.given)], 0.1 if final else MERGED
         if odds + SAME_SHAPE * max(apart, 1) > 0:
             # A completed shape is too loose a guess to say that two masks are wrong.
             telling = not apart or ((host.is_box or not host.is_completed) and host.misfit < 2 * GOOD_MISFIT)

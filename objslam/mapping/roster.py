@@ -57,7 +57,7 @@ class Roster:
         self.presses.pass_on(other, kept)
         self.reasons[other.id] = f"it is object {kept.id}"
         kept.names, kept.label = kept.names + other.names, kept.label or other.label
-        kept.existence = max(kept.existence, other.existence)
+        kept.existence, kept.given = max(kept.existence, other.existence), kept.given or other.given
         for index, observation in other.observations.items():
             self.relabel(graph, index, graph.labels[index] == other.id, kept.id)
             both = index in kept.observations and graph.observation(index, kept.id, kept.ground)
