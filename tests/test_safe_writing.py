@@ -216,7 +216,9 @@ def test_a_resumed_run_keeps_the_saved_workspace_unless_it_is_given_another(pose
     box, first = (*(middle - 0.05).tolist(), *(middle + 0.05).tolist()), tmp_path / "first"
 
     result = run(posed[1][:1], first, QUICK.overridden({"workspace": box, "gripper": "robotiq-2f-85"}))
-    replace(result, config=result.config.overridden({"gripper_mask": tmp_path / "gone.png"})).save(first)
+    replace(result, config=result.config.overridden({"gripper_mask": tmp_path / "gone.png"})).save(
+        first, overwrite=True
+    )
     command("run", source, "--resume", first, "--out", tmp_path / "second", "--code-only")
     second = Run.load(tmp_path / "second")
     assert second.config.workspace == box and [item.category for item in second.map.objects] == ["mug"]

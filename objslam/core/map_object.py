@@ -106,7 +106,7 @@ class MapObject:
         if self.cut is not None:
             vertices -= 0.9 * overshoot(self.cut, vertices)
         if self.floor is not None:
-            vertices -= 0.95 * np.minimum(heights(self.floor, vertices), 0)[:, None] * self.floor[:3]
+            vertices -= 0.99 * np.minimum(heights(self.floor, vertices), 0)[:, None] * self.floor[:3]
         if self.handle != "none":
             body = self.field._replace(handle=self.field.handle[:, :0].copy())
             on_handle = nearest(body, base.vertices).distance > 0.001
