@@ -74,7 +74,7 @@ def _labelled(objslam: Objslam, folder: Path, out: Path) -> Figures:
 
 def _poses(objslam: Objslam, folder: Path, out: Path) -> Figures:
     objslam("pose", folder, "--out", results := out.with_suffix(".csv"))
-    return {"recall": float(np.mean(list(average_recalls(folder, results, "test").values())))}
+    return {"recall": average_recalls(folder, results, "test")["average_recall"]}
 
 
 def _cases(folder: Path) -> Iterator[tuple[Path, Case]]:

@@ -1,6 +1,7 @@
 """From the mapper's state to snapshots. What has not changed stays the very same object, and is not sent again."""
 
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,15 +16,9 @@ from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Landmark
 from objslam.mapping.modelling import neighbours
 from objslam.mapping.roster import Roster
+from objslam.shapes.observation import Observation
 
 MOTIONS: tuple[Motion, Motion] = "at rest", "attached"
-
-
-def _portraits(landmark: Landmark, graph: Graph) -> tuple[Array, ...]:
-    seen = [each for each, _ in landmark.views(graph.poses) if each.keyframe in graph.labels]
-    seen.sort(key=lambda each: -each.area * (1 - each.occluded) / (4 if each.cut_off else 1))
-    masks = {each.keyframe: graph.labels[each.keyframe] == landmark.id for each in seen[:KEPT]}
-    return tuple(portrait(graph.frame(index).colour, mask) for index, mask in masks.items() if mask.any())
 
 
 class Publishing:
@@ -31,6 +26,17 @@ class Publishing:
         self.last = Snapshot()
         self._made_of: dict[int, tuple[object, ...]] = {}
         self._moves: dict[int, int] = {}
+        self._pictures = WeakKeyDictionary[Observation, Array]()
+
+    def _portraits(self, landmark: Landmark, graph: Graph) -> tuple[Array, ...]:
+        seen = [each for each, _ in landmark.views(graph.poses) if each.keyframe in graph.labels]
+        seen.sort(key=lambda each: -each.area * (1 - each.occluded) / (4 if each.cut_off else 1))
+        for each in seen[:KEPT]:
+            if each not in self._pictures and (mask := graph.labels[each.keyframe] == landmark.id).any():
+                self._pictures[each] = portrait(graph.frame(each.keyframe).colour, mask)
+        for each in seen[KEPT:]:
+            self._pictures.pop(each, None)
+        return tuple(self._pictures[each] for each in seen if each in self._pictures)
 
     def objects(self, graph: Graph, held: list[Landmark], background: Background) -> tuple[MapObject, ...]:
         items, supports, everything = (
@@ -42,7 +48,9 @@ class Publishing:
         for landmark in everything:
             old, new = self._made_of.get(landmark.id, ()), made_of[landmark.id]
             if len(old) != len(new) or any(a is not b for a, b in zip(old, new, strict=True)):
-                items[landmark.id] = replace(landmark.published(graph.poses), portraits=_portraits(landmark, graph))
+                items[landmark.id] = replace(
+                    landmark.published(graph.poses), portraits=self._portraits(landmark, graph)
+                )
         self._made_of, present, flats = (
             made_of,
             {BACKGROUND, *(x.id for x in graph.landmarks)},

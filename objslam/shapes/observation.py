@@ -39,7 +39,7 @@ class Rays(NamedTuple):
     areas: Array  # the solid angle that the ray stands for
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Observation:
     keyframe: int
     rays: Rays

@@ -21,6 +21,7 @@ STANCE_PENALTIES = {"resting": 0.0, "raised": 8.0, "free": 22.0}
 LABEL_BONUS, LABEL_DISCOUNT, UNLABELLED_SURPRISE, UNLABELLED_STANCE = 22.0, 0.8, 2.0, 2.0
 # The share of rays, beyond those that contradict the completed shape too, that rules a category's shape out.
 REFUTING_MISFIT, LABELLED_REFUTING_MISFIT = 0.025, 0.05
+MOST_INVENTED = 1.15  # times the completed shape's size: any patch in a pile fits the side of a large enough bottle
 
 
 def with_seen_handle(estimate: Estimate, fitter: Fitter) -> Estimate:
@@ -98,8 +99,10 @@ def recognise(
     general = fitter.score(fitter.complete(label if label and label in prior.categories else OTHER, False))
 
     def stands(fit: Fit) -> bool:
-        allowed = LABELLED_REFUTING_MISFIT if fit.estimate.shape.category == label else REFUTING_MISFIT
-        return cloud.has_depth and fit.misfit < general.misfit + allowed
+        if fit.estimate.shape.category == label:
+            return cloud.has_depth and fit.misfit < general.misfit + LABELLED_REFUTING_MISFIT
+        invented = general.estimate.radius < fit.estimate.radius / MOST_INVENTED
+        return cloud.has_depth and fit.misfit < general.misfit + REFUTING_MISFIT and not invented
 
     winner = best([general, *filter(stands, fits)])
     if winner is general and named and best(named).misfit < USELESS_MISFIT:

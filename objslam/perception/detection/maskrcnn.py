@@ -17,7 +17,7 @@ from objslam.perception.detection.weights import load_network
 from objslam.perception.device import best_device, fastest_type
 
 PIXELS = 320 * 240
-MAX_REGIONS, MIN_PROPOSAL, SAME_BOX = 40, 0.2, 0.6
+MAX_REGIONS, MIN_PROPOSAL, SAME_BOX = 40, 0.38, 0.6
 SURE_CATEGORY, SURE_PASSING, LARGE = 0.4, 0.7, 0.1  # the last is a share of the picture
 OTHER_ODDS = 3.0  # how much more often than in use "other" came up in training
 PASSING = [KINDS.index("robot"), KINDS.index("person")]
