@@ -257,10 +257,8 @@ class Mapper:
     def _settle(self, cameras: list[int], landmarks: list[Landmark]) -> None:
         def rebuild(landmark: Landmark) -> None:
             complete_again(landmark, graph, FINAL_EFFORT[0], finely=True)
-            for observation, T_world_camera in landmark.views(
-                graph.poses, FIT_VIEWS, with_past=False
-            ):  # for its misfit
-                landmark.linearise(observation.keyframe, T_world_camera, 0, 300, self.config)
+            for seen, T in landmark.views(graph.poses, FIT_VIEWS, with_past=False):  # for its misfit
+                landmark.linearise(seen.keyframe, T, 0, 300, self.config)
 
         graph, rays = self.graph, max(FINAL_RAYS // max(sum(len(each.observations) for each in landmarks), 1), 200)
         graph.optimise(cameras, landmarks, tuple((level, rays) for level in FINAL_LEVELS))

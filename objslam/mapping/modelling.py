@@ -160,10 +160,8 @@ def add_detail(landmarks: list[Landmark], graph: Graph, views: int, samples: int
         found = found.subset(found.kinds != FREE_SPACE)
         coverage = Coverage(found.feet, found.normals, found.precisions, found.offsets, found.kinds == TOUCH)
         paint = _paint(estimate, chosen, PAINT_SAMPLES * samples)
-        landmark.detail, landmark.rests = (
-            Detail(None if field else fitted, coverage, None, len(landmark.keyframes), paint, field),
-            None,
-        )
+        landmark.detail = Detail(None if field else fitted, coverage, None, len(landmark.keyframes), paint, field)
+        landmark.rests = None
 
     def part(landmark: Landmark) -> None:
         own = claims[landmark]

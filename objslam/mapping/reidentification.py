@@ -12,14 +12,13 @@ from objslam.geometry.quadratic import Quadratic
 from objslam.geometry.transforms import about_z, apply, invert, rigid, skew
 from objslam.mapping.landmark import Landmark, Poses, Seen
 from objslam.shapes.appearance import UNLIKE, unlike
-from objslam.shapes.estimate import SINK_SIGMA, Estimate
+from objslam.shapes.estimate import RESTING_GAP, SINK_SIGMA, UPRIGHT, Estimate
 from objslam.shapes.fitting import FINE, ROUGH, Fitter, Placement, Schedule, slide
 from objslam.shapes.shape import MeshShape
 
 YAWS = np.radians(np.arange(0, 360, 30))
 TUMBLES = Rotation.random(150, rng=0).as_matrix()
 TILT_SIGMA = 0.01  # from how it stood before
-UPRIGHT, RESTING_GAP = 0.995, 0.006
 SAME_PLACE, COLOUR_COST, MAX_UNLIKE = 0.008, 1.5, 0.3
 MISFIT_SLACK, ENOUGH_SEEN = 0.08, 0.6
 INCUMBENT = 0.9  # the share that the cost of the first start counts for, so that a round object does not spin

@@ -12,12 +12,12 @@ from objslam.geometry.arrays import Array
 from objslam.geometry.field import BOX_EDGE, Field, box_field, grid_field, lattice, skin, values
 from objslam.geometry.transforms import about_z, apply, invert, rigid
 from objslam.shapes.cloud import Cloud
-from objslam.shapes.estimate import Estimate
+from objslam.shapes.estimate import RESTING_GAP, UPRIGHT, Estimate
 from objslam.shapes.shape import OTHER, CompletedShape
 
 STARTS = Rotation.from_euler("xyz", [[0, 0, 0], [45, 0, 0], [0, 45, 0], [0, 0, 45], [35, 35, 35]], degrees=True)
 FACING, MIN_SQUARE = 0.85, 0.62  # a cosine, and the share of its normals that are so near an axis; a ball's is 0.45
-UPRIGHT, RESTING_GAP, SIZE_SIGMA = 0.995, 0.006, 0.15
+SIZE_SIGMA = 0.15
 CELLS, BORDER, DOUBT = 100_000, 0.006, 0.5  # the last is the share that is left of the network's
 
 

@@ -22,6 +22,7 @@ STANCE_SIGMAS = {  # two tilts, and the height of the base
 # How far one Gauss-Newton step is trusted. It also pins the spin of a round object, which nothing observes.
 STEP_SIGMAS = np.r_[np.full(3, 0.05), np.full(3, 0.003), np.full(3, 0.05), np.full(CODE_SIZE, 0.5)]
 SINK_SIGMA = 0.001
+UPRIGHT, RESTING_GAP = 0.995, 0.006  # a cosine and metres, within which a placed thing counts as resting
 
 
 @dataclass(frozen=True, eq=False)
