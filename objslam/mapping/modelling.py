@@ -120,7 +120,7 @@ def complete_again(landmark: Landmark, graph: Graph, views: int, finely: bool = 
     shape = landmark.estimate.shape
     assert isinstance(shape, CompletedShape)
     likeness = shape.likeness and shape.likeness.within(landmark.estimate.T_object_world)
-    landmark.reshape(fitter.complete(shape.category, finely, likeness), graph.poses)
+    landmark.reshape(fitter.complete(fitter.cloud(), shape.category, finely, likeness), graph.poses)
 
 
 def fit_to_presses(landmark: Landmark, graph: Graph) -> None:

@@ -65,9 +65,9 @@ class Fitter(NamedTuple):
     def cloud(self) -> Cloud:
         return Cloud(self.views, self.presses, self.T_world_ground, self.floor, self.piled)
 
-    def complete(self, category: str, finely: bool, likeness: Likeness | None = None) -> Estimate:
+    def complete(self, cloud: Cloud, category: str, finely: bool, likeness: Likeness | None = None) -> Estimate:
         network = load_network(self.config.completion_weights)
-        general = complete(network, cloud := self.cloud(), self.T_world_ground, category, finely, likeness)
+        general = complete(network, cloud, self.T_world_ground, category, finely, likeness)
         if likeness or not cloud.has_depth or not (box := box_start(general, cloud, self.T_world_ground)):
             return general
         box = self.refine(box, BOX_SCHEDULE)

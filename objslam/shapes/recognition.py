@@ -96,7 +96,7 @@ def recognise(
         return best(named)
     if cloud.has_depth and settled() and not thorough:
         return best(fits)
-    general = fitter.score(fitter.complete(label if label and label in prior.categories else OTHER, False))
+    general = fitter.score(fitter.complete(cloud, label if label and label in prior.categories else OTHER, False))
 
     def stands(fit: Fit) -> bool:
         if fit.estimate.shape.category == label:
@@ -107,5 +107,5 @@ def recognise(
     winner = best([general, *filter(stands, fits)])
     if winner is general and named and best(named).misfit < USELESS_MISFIT:
         like, category = best(named).estimate, general.estimate.shape.category
-        return fitter.score(fitter.complete(category, False, Likeness(like.field.frozen(), like.T_object_world)))
+        return fitter.score(fitter.complete(cloud, category, False, Likeness(like.field.frozen(), like.T_object_world)))
     return winner

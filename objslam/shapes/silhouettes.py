@@ -14,14 +14,15 @@ DISSENT = 0.15  # the share of views whose masks may have left a place out
 
 
 def _rays(view: View) -> Array:
-    """Unit directions on which the object lies."""
+    """Directions on which the object lies, in the camera's frame and of unit depth."""
     rays = view.observation.rays
-    return unit(np.column_stack([rays.directions, np.ones(len(rays.areas))])[rays.must_stop]) @ view[1][:3, :3].T
+    return np.column_stack([rays.directions, np.ones(len(rays.areas))])[rays.must_stop]
 
 
 def carved(views: list[View]) -> tuple[Array, Array] | None:
     """Points and normals on the most that the outlines allow, above z = 0. None unless the views cross."""
-    rays, eyes = [_rays(view) for view in views], np.array([T[:3, 3] for _, T in views])
+    rays = [unit(_rays(view)) @ view.T_world_camera[:3, :3].T for view in views]
+    eyes = np.array([T[:3, 3] for _, T in views])
     sights = unit(np.array([each.mean(axis=0) for each in rays]))
     across = np.eye(3) - sights[:, :, None] * sights[:, None]
     if np.linalg.eigvalsh(across.mean(axis=0))[0] < MIN_PARALLAX:
@@ -42,10 +43,7 @@ def carved(views: list[View]) -> tuple[Array, Array] | None:
 
 def standing_in(view: View) -> tuple[Array, Array]:
     """Points and normals of a round object on z = 0 that would cast one view's outline."""
-    rays, T_ground_camera, eye = view.observation.rays, view.T_world_camera, view.T_world_camera[:3, 3]
-    directions = (
-        np.column_stack([rays.directions, np.ones(len(rays.areas))])[rays.must_stop] @ T_ground_camera[:3, :3].T
-    )
+    directions, eye = _rays(view) @ view.T_world_camera[:3, :3].T, view.T_world_camera[:3, 3]
     forward = directions[:, :2].mean(axis=0) / np.linalg.norm(directions[:, :2].mean(axis=0))
     sideways, ahead = np.array([-forward[1], forward[0]]), np.maximum(directions[:, :2] @ forward, 1e-3)
     across, rise = directions[:, :2] @ sideways / ahead, directions[:, 2] / ahead

@@ -34,7 +34,7 @@ def _libraries() -> str:
 
 def _weights() -> str:
     try:
-        from objslam.perception.detection.maskrcnn import load_network
+        from objslam.perception.detection.weights import load_network
         from objslam.shapes import network
         from objslam.shapes.prior import load_prior
 

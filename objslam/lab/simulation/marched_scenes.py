@@ -46,7 +46,6 @@ class Stock(NamedTuple):
 
     grids: Tensor
     extremes: Tensor
-    weights: Tensor  # how often each is drawn
 
 
 class Things(NamedTuple):
@@ -109,7 +108,7 @@ def _settled(extremes: Tensor, up: Tensor, dice: Dice) -> Tensor:
 
 def draw_things(stock: Stock, count: int, dice: Dice, size: Tensor | float = 1.0) -> Things:
     """Stretched and mirrored; upright, on a side, settled or tumbled."""
-    chosen, stretch = dice.pick(stock.weights, count), dice.uniform(-0.25, 0.25, count, 3)
+    chosen, stretch = dice.pick(torch.ones(len(stock.grids)), count), dice.uniform(-0.25, 0.25, count, 3)
     stretch[:, 1] = torch.where(dice.chance(0.65, count), stretch[:, 0], stretch[:, 1])
     stretch = (stretch * dice.chance(0.7, count, 1)).exp() * size
     scale = stretch.prod(1) ** (1 / 3)

@@ -83,7 +83,7 @@ def train_completion(out: Path, meshes: list[Path], things: int, steps: int) -> 
     solids = cached_examples(cache := out.with_suffix(".solids"), len(meshes) + things, tensors)
     grids, extremes = (torch.stack([each[name] for each in solids]) for name in Solid._fields)
     torch.manual_seed(0)
-    network, batches = CompletionNetwork(), Batches(Stock(grids, extremes.float(), torch.ones(len(grids))), BATCH)
+    network, batches = CompletionNetwork(), Batches(Stock(grids, extremes.float()), BATCH)
     checkpoint = out.with_suffix(".checkpoint")
     train(CompletionLoss(network), batches, steps, LEARNING_RATE, checkpoint, MAX_GRADIENT, Orthogonal)
     if processes().is_main_process:
