@@ -91,7 +91,7 @@ def test_the_network_runs_alike_with_and_without_torch(tmp_path):
     assert np.allclose(distances, wanted, atol=1e-4) and np.allclose(np.log(errors), log_errors, atol=1e-4)
 
 
-def test_trained_weights_are_used_and_others_refused(posed, tmp_path):
+def test_trained_weights_are_used_and_others_refused(tmp_path):
     train_completion(out := tmp_path / "mine.safetensors", [], 4, 4)
     ring = shots([solid(trimesh.creation.torus(0.045, 0.012))], 1)
     shipped, mine = (mapped(ring, completion_weights=x).map.objects[0] for x in (None, out))

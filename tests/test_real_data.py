@@ -36,6 +36,12 @@ def test_a_wrist_scan_gives_one_tray_and_shows_its_calibration_to_be_off(real):
     assert np.ptp(tray.mesh.vertices, axis=0).max() > 0.22 and result.robot_disagreement > 5 * MM
 
 
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="no support is found on its shiny floor")
+def test_a_real_shelfs_floor_is_its_support(real):
+    plane = mapped(open_recording(real / "apc_shelf")).map.support_plane
+    assert plane is not None and plane[2] > 0.99
+
+
 def test_a_real_shelf_is_background_and_gives_no_warning(real):
     result = mapped(open_recording(real / "apc_shelf"))
     assert not result.robot_disagreement and all(each.plane[2] > 0.97 for each in result.map.supports)

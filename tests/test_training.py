@@ -103,6 +103,20 @@ def test_bad_coco_labels_name_the_cause(old, new, cause, labels):
         read_labelled(labels, Config())
 
 
+def test_fine_tuning_learns_the_users_frames(labels, tmp_path):
+    config, out = Config(detector_classes={"tin": "can"}), tmp_path / "tuned.safetensors"
+    assert fine_tune_detector(out, 12, labels, config, models=8) == (1, 1)
+    own = example(read_labelled(labels, config)[0], CATEGORIES, simulated=False)
+    batch = varied(joined([own] * 2), torch.Generator().manual_seed(0))
+
+    def loss(path):
+        torch.manual_seed(0)
+        with torch.no_grad():
+            return DetectorLoss(load_network(path).eval())(*batch).item()
+
+    assert loss(out) < 0.9 * loss(None)
+
+
 def test_fine_tuning_learns_the_users_own_category(posed, labels, tmp_path):
     out = tmp_path / "tuned.safetensors"
     assert fine_tune_detector(out, 25, labels, Config(), models=8) == (1, 1)
