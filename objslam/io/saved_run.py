@@ -41,6 +41,7 @@ class Run(Result):
     skipped: int = 0  # corrupt frames
     dropped: int = 0  # frames that a live run had no time for
     latency_p99_ms: float | None = None
+    lost_at_end: bool = False  # its latest frame got no pose
     folder: Path | None = None  # where it was saved
 
     @property
@@ -51,6 +52,7 @@ class Run(Result):
             "frames": tracked + self.lost,
             "tracked": tracked,
             "lost": self.lost,
+            "lost_at_end": self.lost_at_end,
             "keyframes": len(self.keyframes),
             "objects": len(self.map.objects),
             "presses": len(self.presses),
@@ -145,6 +147,7 @@ class Run(Result):
             events=events,
             unused_masks=unused,
             config=config,
+            lost_at_end=bool(stats.get("lost_at_end")),
             folder=run_folder,
             **kept,
         )

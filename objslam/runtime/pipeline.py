@@ -30,6 +30,7 @@ from objslam.io.sources.tactile import Tactile
 from objslam.io.sources.touches import DECIMALS, read_touches
 from objslam.perception.pose.model import model_files
 from objslam.runtime.display import Venue
+from objslam.runtime.history import Status
 from objslam.runtime.monitor import Monitor
 from objslam.runtime.publisher import Publisher
 from objslam.runtime.rescue import Rescue
@@ -92,6 +93,7 @@ def run(
     tactile: Path | str | None = None,
     on_frame: Callable[[Slam], object] = lambda slam: None,
     on_event: Callable[[Event], object] = lambda event: None,
+    on_status: Callable[[Status], object] = lambda status: None,
     stop: threading.Event | None = None,
 ) -> Run:
     """Map a camera, a recording or any frames into the run folder `out`. Ctrl-C, SIGTERM or `stop` ends it early.
@@ -129,7 +131,9 @@ def run(
         monitor, publisher, rescue = Monitor(feed, known.poses if known else None), None, Rescue()
         if config.real_time or view:
             publisher = stack.enter_context(closing(Publisher(unfinished, config, origin.resolve().name, view)))
-        slam = stack.enter_context(Slam(config, saved, gripper_mask, monitor.on_status, on_event))
+        slam = stack.enter_context(
+            Slam(config, saved, gripper_mask, lambda now: (on_status(now), monitor.on_status(now)), on_event)
+        )
         stack.enter_context(deferred_signals(stop))
         if publisher:
             publisher.wait_until_ready()
@@ -178,6 +182,7 @@ def run(
             skipped=len(known.skipped) if known else 0,
             dropped=feed.dropped if feed else 0,
             latency_p99_ms=monitor.latency_p99_ms,
+            lost_at_end=slam.status.state == "lost",
             folder=folder,
         )
         if publisher:

@@ -1,4 +1,4 @@
-"""Frames as they happen: whoever is too slow for them gets only the newest."""
+"""Frames as they happen: whoever is too slow for them gets only the newest of each camera."""
 
 import threading
 import time
@@ -16,7 +16,7 @@ class Feed:
 
     def __init__(self, frames: Iterable[Frame], paced: bool, stop: threading.Event) -> None:
         self._frames, self._paced, self._stop = frames, paced, stop
-        self._newest: tuple[Frame, float] | None = None
+        self._newest: dict[str, tuple[Frame, float]] = {}  # the camera that has waited longest first
         self._changed, self._closed, self._ended = threading.Condition(), threading.Event(), False
         self.error: Exception | None = None
         self.dropped = 0
@@ -29,7 +29,7 @@ class Feed:
             while not self._stop.is_set():
                 with self._changed:
                     self._changed.wait_for(lambda: self._newest or self._ended, CHECK_EVERY)
-                    newest, self._newest, ended = self._newest, None, self._ended
+                    newest, ended = self._newest.pop(next(iter(self._newest), ""), None), self._ended
                 if newest:
                     frame, self.arrival = newest
                     yield frame
@@ -49,8 +49,8 @@ class Feed:
                 if self._closed.wait(max(due - now, 0)):
                     break
                 with self._changed:
-                    self.dropped += self._newest is not None
-                    self._newest = frame, due
+                    self.dropped += frame.sensor.name in self._newest
+                    self._newest[frame.sensor.name] = frame, due
                     self._changed.notify()
         except Exception as error:
             self.error = error
