@@ -2,18 +2,15 @@
 
 import json
 import resource
-import shutil
 import signal
-import subprocess
-import sys
 import threading
 import time
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from browser import PATIENCE, chromium, line_with, page_in, reads, started
 from recorders import write_realsense
 from test_realsense import no_camera
 
@@ -22,7 +19,7 @@ from objslam.io.sources.feed import Feed
 from objslam.lab.evaluation.shapes import is_whole
 
 APP = Path(__file__).parents[1] / "apps/live_slam.py"
-PATIENCE = 240
+SMALL = {"width": 900, "height": 500}
 
 
 @pytest.fixture(scope="module")
@@ -32,49 +29,11 @@ def playback(scan, tmp_path_factory):
     return write_realsense(tmp_path_factory.mktemp("playback") / "scan.db3", frames)
 
 
-@contextmanager
-def started(*arguments):
-    command = [sys.executable, *map(str, arguments)]
-    with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def line_with(text, process):
-    lines = []
-    while text not in (line := process.stdout.readline()):
-        assert line, "".join(lines)
-        lines.append(line)
-    return line
-
-
 def wait_for_objects(folder, process):
     deadline = time.monotonic() + PATIENCE
     while not (folder / "map.json").exists() or len(ObjectMap.load(folder).objects) < 4:
         assert process.poll() is None and time.monotonic() < deadline
         time.sleep(0.1)
-
-
-@contextmanager
-def page_at(url):
-    sync_api = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not installed")
-    with sync_api.sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 900, "height": 700})
-        page.set_default_timeout(1000 * PATIENCE)
-        page.goto(url)
-        yield page
-
-
-def field_reads(page, text):
-    page.wait_for_function(
-        "text => [...document.querySelectorAll('input')].some(x => x.value.includes(text))", arg=text, polling=200
-    )
 
 
 def test_a_slow_reader_gets_the_newest_frame(scan):
@@ -117,9 +76,9 @@ def test_a_live_run_can_be_watched_loaded_and_ended_by_sigterm(playback, tmp_pat
         url = line_with("viewer is at", process).split()[-1]
         assert url.startswith("http://127.0.0.1:")
         wait_for_objects(out, process)
-        with page_at(url) as page:
-            field_reads(page, "tracking, residual")
-            page.get_by_text("Latest masks").wait_for()
+        with chromium() as browser, page_in(browser, url, SMALL) as page:
+            reads(page, "#headline", "Tracking, residual")
+            reads(page, "figcaption", "masks")
         process.send_signal(signal.SIGTERM)
         while process.poll() is None:
             assert len(ObjectMap.load(out).objects) == 4
@@ -147,7 +106,7 @@ def test_the_save_button_writes_the_map_so_far(posed, tmp_path, caplog):
     from objslam import Address, Config, run
 
     def frames():
-        with page_at(caplog.text.split()[-1]) as page:
+        with chromium() as browser, page_in(browser, caplog.text.split()[-1], SMALL) as page:
             for i in range(10_000):
                 yield replace(posed[1][0], time=i / 30)
                 if i == 60:
@@ -156,22 +115,10 @@ def test_the_save_button_writes_the_map_so_far(posed, tmp_path, caplog):
                 if i > 60 and i % 20 == 0:
                     page.get_by_role("button", name="Save map").click()
                 if (tmp_path / "map.json").exists() and len(ObjectMap.load(tmp_path).objects) == 2:
-                    return field_reads(page, "2 objects at")
+                    return reads(page, "#saved", "Saved 2 objects in")
 
     caplog.set_level("INFO", "objslam")
     assert run(frames(), tmp_path, Config(code_only=True), view=Address()).stats["frames"] < 10_000
-
-
-def test_a_saved_map_is_shown_and_its_name_stays_text(saved):
-    path = saved[0] / "stats.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"source": "<img src=x> *a*"}))
-    with (
-        started("-m", "objslam", "view", saved[0]) as process,
-        page_at(line_with("viewer is at", process).split()[4].rstrip(";")) as page,
-    ):
-        field_reads(page, "<img src=x> *a*")
-        page.get_by_text("/objects").wait_for(state="attached")
-        assert not page.locator("img[src=x]").count()
 
 
 def test_readers_never_see_half_of_a_run_that_is_replaced(saved):

@@ -1,35 +1,73 @@
 """Pictures of a map."""
 
 import colorsys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from objslam.core.frame import Frame, Masks
+from objslam.core.result import Result
+from objslam.core.surface import Surface
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
-from objslam.geometry.meshing import Mesh, vertex_normals
+from objslam.geometry.meshing import Mesh, unit, vertex_normals
+from objslam.geometry.painted import cell_numbers
+from objslam.geometry.planes import frame_on
 from objslam.geometry.rasteriser import rasterise
 from objslam.geometry.transforms import apply, invert, look_at
 
 TILE = 220
-SIGMAS = np.array([0.0003, 0.001, 0.003, 0.01])
-SIGMA_COLOURS = np.array([[60, 110, 200], [110, 205, 170], [250, 215, 80], [215, 50, 50]], float)
+SIGMA_STEPS = np.array([0.0005, 0.001, 0.003])
+GRAZING, RIM = 0.25, 0.55  # the cosine under which a surface is drawn as an outline, and how dark that is
 
 
-def sigma_colours(sigmas: Array) -> Array:
-    return np.column_stack([np.interp(np.log(sigmas), np.log(SIGMAS), channel) for channel in SIGMA_COLOURS.T])
+class Colouring(NamedTuple):
+    """Each vertex gets one of a few colours, which no light may change."""
+
+    title: str
+    meanings: tuple[str, ...]
+    colours: Array
+    classes: Callable[[Surface], Array]
+
+    def of(self, surface: Surface) -> Array:
+        return np.asarray(self.colours[self.classes(surface)])
+
+    @property
+    def legend(self) -> list[tuple[str, str]]:
+        return list(zip(map(css_colour, self.colours), self.meanings, strict=True))
 
 
-def legend(colours: Array, names: list[str]) -> str:
-    """As HTML."""
-    swatches = (f'<span style="color:#{colour.astype(np.uint8).tobytes().hex()}">&#9632;</span>' for colour in colours)
-    return f"<br><small>{' '.join(swatch + name for swatch, name in zip(swatches, names, strict=True))}</small>"
+BY_ORIGIN = Colouring(
+    "Seen or guessed",
+    ("guessed: nothing measured it", "seen by a camera", "touched by a gel"),
+    np.array([[165, 165, 165], [80, 150, 235], [245, 130, 40]], float),
+    lambda surface: surface.origin,
+)
+BY_ERROR = Colouring(
+    "Likely error",
+    ("under 0.5 mm", "0.5 to 1 mm", "1 to 3 mm", "over 3 mm"),
+    np.array([[60, 110, 200], [110, 205, 170], [250, 215, 80], [215, 50, 50]], float),
+    lambda surface: np.searchsorted(SIGMA_STEPS, surface.sigma),
+)
 
 
-def sigma_legend() -> str:
-    return legend(SIGMA_COLOURS, [f"{1000 * sigma:g}" for sigma in SIGMAS]) + " <small>mm</small>"
+def css_colour(colour: Array) -> str:
+    return f"#{colour.astype(np.uint8).tobytes().hex()}"
+
+
+def jpeg(image: Array) -> bytes:
+    return bytes(cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])[1])
+
+
+def level_frame(run: Result) -> Array:
+    """`T_level_world`, whose z is up. Without a support or a robot, the top of the first picture says where that is."""
+    plane = run.map.support_plane
+    if plane is None and not run.anchored and len(run.poses) and np.allclose(run.poses[0], np.eye(4), atol=0.1):
+        plane = np.array([0.0, -1, 0, 0])
+    return np.eye(4) if plane is None else invert(frame_on(plane, np.zeros(3)))
 
 
 def colour_of(number: int) -> Array:
@@ -37,19 +75,31 @@ def colour_of(number: int) -> Array:
 
 
 def overlay(colour: Array, masks: Masks) -> Array:
-    """The photograph with each mask tinted, outlined and named."""
+    """The photograph with each mask tinted, outlined and numbered, and named where there is room."""
     labels = masks.labels.astype(np.uint16)
     tints = np.array([colour_of(label) for label in range(labels.max() + 1)], np.uint8)[labels]
     picture = np.where(labels[..., None] > 0, colour // 2 + tints // 2, colour)
     picture[cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0] = 255
-    for label, name in masks.categories.items():
-        left, top, width, height = cv2.boundingRect((labels == label).view(np.uint8))
-        if width:
-            (across, up), _ = cv2.getTextSize(name, 0, 0.45, 1)
-            u, v = left + (width - across) // 2, top + height // 2
-            cv2.rectangle(picture, (u - 2, v - up), (u + across + 2, v + 4), (30, 30, 30), cv2.FILLED)
-            cv2.putText(picture, name, (u, v), 0, 0.45, (255, 255, 255), 1)
+    scale, taken = max(0.45, labels.shape[1] / 850), np.zeros(labels.shape, bool)
+    areas = np.bincount(labels.ravel())
+    for label in sorted(np.unique(labels[labels > 0]).tolist(), key=areas.__getitem__):  # a large one can give way
+        inside = np.pad((labels == label) & ~taken, 1).view(np.uint8)
+        column, row = cv2.minMaxLoc(cv2.distanceTransform(inside, cv2.DIST_L2, 3))[3]
+        for text in (f"{label} {masks.categories.get(label, '')}".strip(), str(label)):
+            (across, up), _ = cv2.getTextSize(text, 0, scale, 1)
+            u = max(min(column - across // 2, labels.shape[1] - across - 2), 2)
+            v = max(min(row + up // 2, labels.shape[0] - 4), up)
+            if not taken[box := np.s_[v - up : v + 4, u - 2 : u + across + 2]].any():
+                break
+        picture[box], taken[box] = 30, True
+        cv2.putText(picture, text, (u, v), 0, scale, (255, 255, 255), 1, cv2.LINE_AA)
     return picture
+
+
+def fullest_view(keyframes: Sequence[Frame]) -> Frame | None:
+    """The latest of the keyframes that show the most objects; None if none shows any."""
+    showing = [each for each in reversed(keyframes) if each.masks and each.masks.categories]
+    return max(showing, key=lambda each: len(each.masks.categories) if each.masks else 0, default=None)
 
 
 def shade(mesh: Mesh, colours: Array, T_mesh_camera: Array, camera: Camera, behind: Array | None = None) -> Array:
@@ -60,11 +110,36 @@ def shade(mesh: Mesh, colours: Array, T_mesh_camera: Array, camera: Camera, behi
     return np.where(raster.face[..., None] >= 0, image, 255 if behind is None else behind).astype(np.uint8)
 
 
+def flat(mesh: Mesh, colours: Sequence[Array], T_mesh_camera: Array, camera: Camera) -> list[Array]:
+    """A picture for each set of vertex colours: unlit, so that they match a legend, and with the form outlined."""
+    raster = rasterise(mesh, invert(T_mesh_camera), camera)
+    facing = raster.interpolate(mesh, vertex_normals(mesh) * unit(T_mesh_camera[:3, 3] - mesh.vertices)).sum(axis=-1)
+    light = np.where(np.abs(facing) < GRAZING, RIM, 1)[..., None]
+    images = (raster.interpolate(mesh, each) * light for each in colours)
+    return [np.where(raster.face[..., None] >= 0, image.round(), 255).astype(np.uint8) for image in images]
+
+
+def side_showing(mesh: Mesh, wanted: Array, usual: float) -> tuple[float, float]:
+    """The azimuth and elevation that show the most of those vertices. Of sides that do as well, the `usual` azimuth."""
+    step, sides = len(wanted) // 3000 + 1, list(product(usual + np.arange(6) * np.pi / 3, (0.45, -0.6, 1.2, -1.2)))
+    points, wanted, shown = mesh.vertices[::step], wanted[::step], []
+    cell = np.linalg.norm(np.ptp(points, axis=0)) / 20
+    for side in sides:
+        seen = points @ look_at(_direction(*side), np.zeros(3))[:3, :3]
+        order = seen[:, 2].argsort()
+        nearest = order[np.unique(cell_numbers(seen[order, :2], cell), return_index=True)[1]]
+        shown.append(wanted[nearest].sum())
+    return next(side for side, count in zip(sides, shown, strict=True) if count >= 0.85 * max(shown))
+
+
+def _direction(azimuth: float, elevation: float) -> Array:
+    return np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)]) * np.cos(elevation)
+
+
 def orbit(mesh: Mesh, azimuth: float, elevation: float, width: int, height: int) -> tuple[Array, Camera]:
     """A pose and a camera that frame the mesh, whose z is up."""
     middle = (mesh.vertices.min(axis=0) + mesh.vertices.max(axis=0)) / 2
-    direction = np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)]) * np.cos(elevation)
-    T = look_at(middle + 2 * np.linalg.norm(np.ptp(mesh.vertices, axis=0)) * direction, middle)
+    T = look_at(middle + 2 * np.linalg.norm(np.ptp(mesh.vertices, axis=0)) * _direction(azimuth, elevation), middle)
     return T, _framing((mesh.vertices - T[:3, 3]) @ T[:3, :3], width, height)
 
 

@@ -4,10 +4,12 @@ import logging
 import time
 from array import array
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
 from objslam.core.frame import Frame
+from objslam.io.descriptions import robot_warning
 from objslam.io.sources.feed import Feed
 from objslam.io.sources.poses import Poses
 from objslam.runtime.history import State, Status
@@ -17,22 +19,20 @@ POSELESS_FRAMES = 60
 log = logging.getLogger("objslam")
 
 
-def robot_warning(disagreement: float) -> str:
-    return (
-        f"The given poses and the camera disagree by about {1000 * disagreement:.0f} mm, which bends the map."
-        " Check --hand-eye and --pose-format, or run `objslam calibrate hand-eye`."
-    )
-
-
 class Monitor:
-    def __init__(self, feed: Feed | None, poses: Poses | None) -> None:
+    def __init__(
+        self, feed: Feed | None, poses: Poses | None, on_status: Callable[[Status], object] = lambda status: None
+    ) -> None:
+        self._on_status = on_status
         self._feed, self._poses, self._status = feed, poses, Status("tracking")
         self._moments: deque[float] = deque(maxlen=RECENT)
         self._latencies = array("f")  # ms from a frame's arrival to its pose
         self.frames = self._poseless = 0
         self._warned = False
+        self.problem = ""  # with the robot's poses, while it lasts
 
     def on_status(self, status: Status) -> None:
+        self._on_status(status)
         self._moments.append(time.perf_counter())
         if self._feed:
             if status.T_world_camera is not None:
@@ -46,7 +46,10 @@ class Monitor:
         self._poseless = self._poseless + 1 if frame.T_world_camera is None else 0
         if self._feed and self._poses and self._poseless == POSELESS_FRAMES:
             cause = getattr(getattr(self._poses, "tool", self._poses), "problem", "") or "check its clock"
-            log.warning("%s: no pose for the last %d frames; %s.", self._poses.name, POSELESS_FRAMES, cause)
+            self.problem = f"{self._poses.name}: no pose for the last {POSELESS_FRAMES} frames; {cause}."
+            log.warning("%s", self.problem)
+        elif not self._poseless:
+            self.problem = ""
         if self._feed and state.snapshot.robot_disagreement and not self._warned:
             self._warned = True
             log.warning("%s", robot_warning(state.snapshot.robot_disagreement))

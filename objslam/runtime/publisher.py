@@ -1,9 +1,11 @@
-"""Checkpoints and the viewer of a run in progress. Meshing is slow, so both live in a process of low priority."""
+"""Checkpoints and the displays of a run in progress. Meshing is slow, so both live in a process of low priority."""
 
 import logging
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,15 +16,16 @@ from objslam.core.map_object import MapObject
 from objslam.core.snapshot import Difference, Snapshot
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
-from objslam.io.pictures import overlay
+from objslam.io.descriptions import counted, warnings_of
 from objslam.io.saved_run import Run
-from objslam.runtime.display import Display, Venue
+from objslam.runtime.display import Display, Standing, Venue
 from objslam.runtime.history import History, State
 from objslam.runtime.slam import Slam
 from objslam.runtime.worker import Worker
 from objslam.tracking.warm_up import practice_object
 
 UPDATE_EVERY, DRAW_EVERY, CHECKPOINT_EVERY = 0.2, 0.3, 3.0  # seconds
+SILENCE, PATIENCE = 2.0, 60.0  # seconds without a frame that are worth telling, and that a display gets for a last task
 PICTURE_WIDTH, NICENESS = 320, 10
 log = logging.getLogger("objslam")
 
@@ -41,7 +44,7 @@ class Publisher:
         if url := self._worker.submit("url").result():
             log.info("The viewer is at %s", url)
 
-    def offer(self, slam: Slam, colour: Array | None, rates: str) -> None:
+    def offer(self, slam: Slam, colour: Array | None, rates: str, trouble: str = "") -> None:
         if time.monotonic() - self._sent_at < UPDATE_EVERY or (self._answer and not self._answer.done()):
             return
         if self._answer:
@@ -54,11 +57,30 @@ class Publisher:
         self._sent.extend(later)
         self._sent_at, earlier, self._snapshot_sent = time.monotonic(), self._snapshot_sent, state.snapshot
         news = None if state.snapshot is earlier else state.snapshot.since(earlier)
-        picture = _thumbnail(colour).copy() if self._viewed and colour is not None else None
-        self._answer = self._worker.submit("update", later, news, state[1:], picture, rates)
+        pictures = {state.status.camera: _thumbnail(colour).copy()} if self._viewed and colour is not None else {}
+        self._answer = self._worker.submit("update", later, news, state[1:], pictures, rates, trouble)
+
+    def stop_writing(self) -> None:
+        """Once this returns, the folder is the caller's alone."""
+        if not self._ask("stop_writing"):
+            self._viewed = False
+            self._worker.close()
+
+    def show_finished(self, folder: Path, error: Exception | None) -> None:
+        self._ask("show_finished", folder.resolve(), str(error or ""))
 
     def close(self) -> None:
+        self._ask("close")
+        self._viewed = False
         self._worker.close()
+
+    def _ask(self, method: str, *arguments: object) -> bool:
+        """Whether there are displays, and they did it. Nothing that goes wrong with them may cost the map."""
+        if self._viewed and self._worker.started.done():
+            with suppress(Exception):
+                self._worker.submit(method, *arguments).result(PATIENCE)
+                return True
+        return False
 
 
 def _thumbnail(image: Array) -> Array:
@@ -71,17 +93,21 @@ class _Meshes:
 
     def __init__(self) -> None:
         self._meshed: dict[int, tuple[MapObject, float]] = {}
+        self.behind = False  # some are still to be meshed
 
-    def of(self, objects: tuple[MapObject, ...], most: int) -> tuple[MapObject, ...]:
+    def of(self, objects: tuple[MapObject, ...], most: int | None) -> tuple[MapObject, ...]:
         """Mesh at most that many, new ones first. Others that have changed are returned as they were."""
         known = self._meshed = {item.id: self._meshed[item.id] for item in objects if item.id in self._meshed}
         stale = [item for item in objects if item.id not in known or not _same_shape(known[item.id][0], item)]
         stale.sort(key=lambda item: known[item.id][1] if item.id in known else 0)
         for item in stale[:most]:
             known[item.id] = replace(item, stored_surface=item.surface), time.monotonic()
-        waiting, present = {item.id for item in stale[most:]}, [item for item in objects if item.id in known]
+        waiting = {item.id for item in stale[len(stale[:most]) :]}
+        self.behind, present = bool(waiting), [item for item in objects if item.id in known]
         return tuple(
-            known[item.id][0] if item.id in waiting else replace(item, stored_surface=known[item.id][0].surface)
+            known[item.id][0]
+            if item.id in waiting and item.motion == known[item.id][0].motion == "at rest"
+            else replace(item, stored_surface=known[item.id][0].surface)
             for item in present
         )
 
@@ -105,74 +131,138 @@ class _Outlet:
 
     def __init__(self, out: Path, config: Config, source: str, view: Venue | None) -> None:
         self._out, self._config, self._source = out, config, source
-        self._history, self._meshes, self._lock = History(), _Meshes(), threading.Lock()
+        self._history, self._meshes = History(), _Meshes()
         self._state: State | None = None
         self._saved: tuple[Path, Run] | None = None
-        self._save_now, self._problem, self._start = threading.Event(), "", time.monotonic()
-        self._viewer = view and view.open(self._save_now.set)
+        self._news_lock, self._work_lock, self._stopped = threading.Lock(), threading.Lock(), threading.Event()
+        self._start = self._updated = time.monotonic()
+        self._rates = self._their_problem = self._save_problem = self._draw_problem = ""
+        self._warnings: list[str] = []  # about the map
+        self._displays: Sequence[Display] = ()
+        self._displays = view.open(self._save) if view else ()
+        self._tell()
         self._meshes.of((practice_object(),), 1)
         threading.Thread(target=self._work, daemon=True).start()
 
     def url(self) -> str:
-        return self._viewer.url if self._viewer else ""
+        return "".join(display.url for display in self._displays)
 
-    def update(self, later: History, news: Difference | None, rest: tuple, picture: Array | None, rates: str) -> str:
+    def update(
+        self, later: History, news: Difference | None, rest: tuple, pictures: dict[str, Array], rates: str, problem: str
+    ) -> str:
         """`rest` is a state without its snapshot. Returns what is wrong, if anything."""
-        with self._lock:
+        with self._news_lock:
             if self._state is None:
                 self._start = time.monotonic()
             self._history.extend(later)
             snapshot = self._state.snapshot if self._state else Snapshot()
             self._state = now = State(news.after(snapshot) if news else snapshot, *rest)
-        if viewer := self._viewer:
-            viewer.show_text("Tracking", str(now.status))
-            viewer.show_text("Rates", rates)
-            first = next(iter(self._history.keyframes.values()), None)
-            if first and first.sensor.name == now.status.camera:
-                viewer.show_camera(now.status.T_world_camera, first.camera)
-            if picture is not None and (not first or first.sensor.name == now.status.camera):
-                viewer.show_image("Camera", picture)
-        return self._problem
+            self._rates, self._their_problem, self._updated = rates, problem, time.monotonic()
+        name = now.status.camera
+        camera = next((each.camera for each in self._history.keyframes.values() if each.sensor.name == name), None)
+        for display in self._displays:
+            if camera:
+                display.show_camera(name, now.status.T_world_camera, camera)
+            for title, picture in pictures.items():
+                display.show_image(title, picture)
+        self._tell()
+        return self._save_problem or self._draw_problem
+
+    def stop_writing(self) -> None:
+        self._stopped.set()
+        self._tell()
+        with self._work_lock:
+            pass
+
+    def show_finished(self, folder: Path, error: str) -> None:
+        run = Run.load(folder)
+        for display in self._displays:
+            display.show_run(run)
+            display.show_standing(Standing.at_end(run, folder, error))
+
+    def close(self) -> None:
+        self._stopped.set()
+        for display in self._displays:
+            display.close()
+
+    def _tell(self) -> None:
+        with self._news_lock:
+            standing = self._standing()
+            problems = [self._save_problem, self._draw_problem, self._their_problem, *self._warnings]
+            for display in self._displays:
+                display.show_standing(standing._replace(warnings=list(filter(None, problems))))
+
+    def _standing(self) -> Standing:
+        silence = time.monotonic() - self._updated
+        if self._stopped.is_set():
+            return Standing("busy", "Finishing the map", "What is shown is not final yet.")
+        if self._state is None:
+            return Standing("busy", "Waiting for the first frame")
+        if silence > SILENCE and self._config.real_time:
+            return Standing("trouble", f"No frames for {silence:.0f} s", "The map is as it was then. Check the camera.")
+        if silence > SILENCE:
+            return Standing("busy", "Mapping", "The replay is waiting for the mapper.")
+        if (status := self._state.status).state == "lost":
+            return Standing("trouble", "Lost", f"Point the camera at something that is in the map; {self._rates}")
+        return Standing("well", str(status).capitalize(), self._rates)
 
     def _work(self) -> None:
-        saved_at, saved_frames, labels_shown = -np.inf, 0, -1
-        while True:
-            asked = self._save_now.wait(DRAW_EVERY)
-            with self._lock:
-                history, state = self._history.since(History()), self._state
-            if state is None or not history.tracks:
-                time.sleep(DRAW_EVERY * asked)
-                continue
-            due = self._config.real_time and time.monotonic() - saved_at > CHECKPOINT_EVERY
-            try:
-                if asked or (due and state.frames > saved_frames):
-                    self._save_now.clear()
+        saved_at, saved_frames, drawn = -np.inf, 0, None
+        while not self._stopped.wait(DRAW_EVERY):
+            with self._work_lock:
+                if self._stopped.is_set():
+                    return
+                self._tell()
+                if (state := self._state) is None or not self._history.tracks:
+                    continue
+                due = self._config.real_time and time.monotonic() - saved_at > CHECKPOINT_EVERY
+                if due and state.frames > saved_frames:
                     saved_at, saved_frames = time.monotonic(), state.frames
-                    self._checkpoint(history, state)
-                if self._viewer:
-                    self._draw(self._viewer, history, state, max(history.labels, default=-1) > labels_shown)
-                    labels_shown = max(history.labels, default=-1)
-            except Exception as error:
-                self._problem = f"No checkpoint was saved: {error if isinstance(error, InputError) else repr(error)}"
-                if self._viewer:
-                    self._viewer.show_text("Saved", self._problem)
+                    with suppress(InputError):
+                        self._checkpoint()
+                if self._displays and (state is not drawn or self._meshes.behind):
+                    drawn = state
+                    self._draw()
 
-    def _checkpoint(self, history: History, state: State) -> None:
+    def _save(self) -> str:
+        """For a display's own threads."""
+        with self._work_lock:
+            if self._stopped.is_set():
+                raise InputError("the run has ended, and saves its map by itself")
+            if not self._history.tracks:
+                raise InputError("no frame has been tracked yet, so there is no map")
+            return f"Saved {counted(len(self._checkpoint().map.objects), 'object')} in {self._out}"
+
+    def _run(self, most_meshed: int | None) -> Run:
+        with self._news_lock:
+            history, state = self._history.since(History()), self._state
+        assert state
         result = history.result(state)
-        result = replace(
-            result, map=replace(result.map, objects=self._meshes.of(result.map.objects, len(result.map.objects)))
+        result = replace(result, map=replace(result.map, objects=self._meshes.of(result.map.objects, most_meshed)))
+        return Run(
+            **vars(result),
+            config=self._config,
+            source=self._source,
+            interrupted=True,
+            loop_seconds=time.monotonic() - self._start,
+            lost_at_end=state.status.state == "lost",
         )
-        seconds = time.monotonic() - self._start
-        run = Run(**vars(result), config=self._config, source=self._source, interrupted=True, loop_seconds=seconds)
-        self._saved, self._problem = (run.save_checkpoint(self._out, self._saved), run), ""
-        if self._viewer:
-            self._viewer.show_text("Saved", f"{len(run.map.objects)} objects at {time.strftime('%X')}")
 
-    def _draw(self, viewer: Display, history: History, state: State, new_masks: bool) -> None:
-        object_map = state.map
-        viewer.show_objects(self._meshes.of(object_map.objects, 2), object_map.support_plane)
-        viewer.show_path(history.poses(state))
-        if new_masks:
-            masks = history.masks(state, index := max(history.labels))
-            small = replace(masks, labels=_thumbnail(masks.labels)).named_only()
-            viewer.show_image("Latest masks", overlay(_thumbnail(history.keyframes[index].colour), small))
+    def _checkpoint(self) -> Run:
+        try:
+            run = self._run(None)
+            self._saved, self._save_problem = (run.save_checkpoint(self._out, self._saved), run), ""
+        except Exception as error:
+            cause = str(error) if isinstance(error, InputError) else repr(error)
+            self._save_problem = f"No checkpoint was saved: {cause}"
+            raise InputError(cause) from error
+        return run
+
+    def _draw(self) -> None:
+        try:
+            run = self._run(2)
+            self._warnings, self._draw_problem = warnings_of(run, ended=False), ""
+            for display in self._displays:
+                display.show_run(run)
+        except Exception as error:
+            self._draw_problem = f"The map on show is out of date: {error!r}"

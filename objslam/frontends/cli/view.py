@@ -6,39 +6,65 @@ from pathlib import Path
 
 import typer
 
-from objslam.config import Gripper
+from objslam.core.object_map import read_consistently
 from objslam.errors import InputError
 from objslam.frontends.viewer import Address, Viewer
-from objslam.io.grasps import FILE, best_glyphs, read_grasps
-from objslam.io.pictures import overlay
+from objslam.io.descriptions import counted, warnings_of
+from objslam.io.grasps import FILE, read_grasps
+from objslam.io.run_folder import MAP
 from objslam.io.saved_run import Run
-from objslam.planning.planner import Grasps
+from objslam.runtime.display import Standing
 
 CHECK_EVERY = 1.0
+ABANDONED = 15.0  # seconds without a checkpoint
 
 
-def _show(viewer: Viewer, run: Run, planned: list[Grasps], gripper: Gripper) -> None:
-    viewer.show_grasps(best_glyphs(planned, gripper))
-    viewer.show_text("Source", run.source)
-    viewer.show_text("Frames", f"{len(run.times)} tracked, {run.lost} lost")
-    viewer.show_objects(run.map.objects, run.map.support_plane)
-    viewer.show_path(run.poses)
-    frame = max(reversed(run.keyframes), key=lambda each: len(each.masks.categories) if each.masks else 0)
-    viewer.show_camera(frame.T_world_camera, frame.camera)
-    if frame.masks:
-        viewer.show_image("Masks", overlay(frame.colour, frame.masks.named_only()))
+class _Folder:
+    def __init__(self, path: Path) -> None:
+        self._path, self.changed = path, self._times(path)
+        self._unfinished = read_consistently(path, lambda document: "checkpoint" in document)
+        self.run, self.grasps = Run.load(path), read_grasps(path)
+
+    @staticmethod
+    def _times(path: Path) -> list[float]:
+        return [each.stat().st_mtime for each in (path / MAP, path / FILE) if each.exists()]
+
+    @property
+    def is_stale(self) -> bool:
+        return self.changed != self._times(self._path)
+
+    @property
+    def standing(self) -> Standing:
+        run, stats = self.run, self.run.stats
+        detail = f"{stats['tracked']} of {counted(stats['frames'], 'frame')} tracked; {self._path.resolve()}"
+        warnings = warnings_of(run, ended=not self._unfinished)
+        if not self._unfinished:
+            return Standing("well", "Saved map", detail, warnings)
+        if (age := time.time() - self.changed[0]) > ABANDONED:
+            note = f"Its run has written nothing for {age:.0f} s: it was killed, or gets no frames."
+            note += " Its camera was lost." * run.lost_at_end
+            return Standing("trouble", "Unfinished map", detail, [f"{note} The objects are rough.", *warnings])
+        if run.lost_at_end:
+            return Standing("trouble", "Its run is lost", detail, warnings)
+        return Standing("well", "Following its run", detail, warnings)
+
+    def show(self, viewer: Viewer) -> None:
+        viewer.show_run(self.run)
+        viewer.show_grasps(*self.grasps, replace_all=True)
+        viewer.show_standing(self.standing)
 
 
-def view_run(folder: Path, address: Address) -> None:
-    def changed() -> list[int]:
-        return [path.stat().st_mtime_ns for path in (folder / "map.json", folder / FILE) if path.exists()]
-
-    shown, run, planned = changed(), Run.load(folder), read_grasps(folder)
-    with closing(Viewer(address)) as viewer, suppress(KeyboardInterrupt):
-        _show(viewer, run, *planned)
+def view_run(path: Path, address: Address) -> None:
+    address.check()
+    folder = _Folder(path)
+    with closing(Viewer(*address)) as viewer, suppress(KeyboardInterrupt):
+        folder.show(viewer)
         typer.echo(f"The viewer is at {viewer.url}; Ctrl-C ends it.")
         while True:
             time.sleep(CHECK_EVERY)
-            with suppress(OSError, InputError):  # what is on show outlasts its folder
-                if shown != (shown := changed()):
-                    _show(viewer, Run.load(folder), *read_grasps(folder))
+            try:
+                if folder.is_stale:
+                    (folder := _Folder(path)).show(viewer)
+                viewer.show_standing(folder.standing)
+            except (OSError, InputError) as error:  # what is on show outlasts its folder
+                viewer.show_standing(Standing("trouble", "Out of date", "This is the map as last read.", [str(error)]))
