@@ -15,12 +15,13 @@ from objslam.io.export.scene import Scene
 
 POINTS_EACH, POINTS_AROUND = 4000, 10_000
 VIEW = Camera(600.0, 600.0, 319.5, 239.5, 640, 480)
+T_GLTF_FRAME = rigid(np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]]), np.zeros(3))  # glTF has y up
 NEAREST_VIEW = 0.45  # Contact-GraspNet drops what is nearer than 0.2 m
 
 
 def _parts(scene: Scene) -> list[tuple[int, str, Painted, Array]]:
     """Id (0 for the surroundings), name, mesh and pose."""
-    fixed = {"support": scene.support and scene.support.mesh, "obstacles": scene.obstacles}
+    fixed = {"support": scene.table, "obstacles": scene.obstacles}
     parts = [(0, name, Painted(x, np.full(x.vertices.shape, PLAIN)), np.eye(4)) for name, x in fixed.items() if x]
     return parts + [(item.id, item.name, item.shown, item.T_frame_object) for item in scene.items]
 
@@ -48,9 +49,8 @@ def write_moveit(scene: Scene, folder: Path) -> None:
 def write_glb(scene: Scene, folder: Path) -> None:
     whole = trimesh.Scene()
     for _, name, (mesh, colours), T in _parts(scene):
-        whole.add_geometry(
-            trimesh.Trimesh(*mesh, vertex_colors=linear(colours), process=False), name, name, transform=T
-        )
+        shown = trimesh.Trimesh(*mesh, vertex_colors=linear(colours), process=False)
+        whole.add_geometry(shown, name, name, transform=T_GLTF_FRAME @ T)
     whole.export(folder / "scene.glb", include_normals=True)
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 import numpy as np
-import trimesh
 from scipy.spatial.transform import Rotation
 
 from objslam.geometry.arrays import Array
-from objslam.geometry.meshing import Mesh
+from objslam.geometry.meshing import Mesh, vertex_normals
 from objslam.geometry.transforms import rigid
-from objslam.io.export.scene import Box, Item, Scene
+from objslam.io.export.obstacles import Box
+from objslam.io.export.scene import Item, Scene
 
 GRAVITY = 9.81
 GREY = (0.7, 0.7, 0.7, 1)
@@ -23,7 +23,7 @@ def files_named_in(folder: Path, scene: str) -> set[str]:
     """The files for objects and obstacles that the export with that main file has in the folder."""
     lists = {"scene.xml": ["scene.xml"], "scene.urdf": ["scene.urdf", "poses.json"]}.get(scene, [])
     text = "".join((folder / name).read_text(errors="replace") for name in lists if (folder / name).is_file())
-    return set(re.findall(r'"(object_\d+\.urdf|meshes/(?:\d+|\d+_\d+|obstacles)\.obj)"', text))
+    return set(re.findall(r'"(object_\d+\.urdf|meshes/(?:\d+|\d+_\d+|prop_\d+|obstacles)\.obj)"', text))
 
 
 def _numbers(values: Iterable[float]) -> str:
@@ -37,7 +37,10 @@ def _write_xml(root: Element, path: Path) -> None:
 
 def _write_obj(folder: Path, name: str, mesh: Mesh) -> str:
     (folder / "meshes").mkdir(exist_ok=True)
-    trimesh.Trimesh(*mesh, process=False).export(folder / f"meshes/{name}.obj", include_normals=True, header=None)
+    rows = {"v %.7f %.7f %.7f\n": mesh.vertices, "vn %.4f %.4f %.4f\n": vertex_normals(mesh)}
+    rows["f %d//%d %d//%d %d//%d\n"] = np.repeat(mesh.faces + 1, 2, axis=1)
+    text = "".join(line * len(numbers) % tuple(numbers.ravel().tolist()) for line, numbers in rows.items())
+    (folder / f"meshes/{name}.obj").write_text(text)  # a tenth of trimesh's time, for hundreds of pieces
     return f"meshes/{name}.obj"
 
 
@@ -45,6 +48,10 @@ def _meshes(folder: Path, item: Item) -> list[str]:
     """The one that is shown, then the pieces."""
     pieces = [_write_obj(folder, f"{item.id}_{index}", piece) for index, piece in enumerate(item.pieces)]
     return [_write_obj(folder, str(item.id), item.shown.mesh), *pieces]
+
+
+def _props(folder: Path, scene: Scene) -> list[str]:
+    return [_write_obj(folder, f"prop_{index}", mesh) for index, mesh in enumerate(scene.props)]
 
 
 def _rgba(item: Item) -> str:
@@ -56,9 +63,11 @@ def _placed(T: Array) -> dict[str, str]:
 
 
 def write_mujoco(scene: Scene, folder: Path) -> None:
-    root = Element("mujoco", model="objslam")
-    up = np.array([0.0, 0.0, 1.0]) if scene.support is None else scene.support.T_frame_box[:3, 2]
-    SubElement(root, "option", gravity=_numbers(-GRAVITY * up), cone="elliptic", integrator="implicitfast")
+    root, up = Element("mujoco", model="objslam"), scene.up
+    # With the usual `impratio`, whatever friction holds creeps.
+    SubElement(
+        root, "option", gravity=_numbers(-GRAVITY * up), cone="elliptic", impratio="20", integrator="implicitfast"
+    )
     SubElement(root, "size", memory="256M")
     # Rolling friction keeps a round thing at rest, as the small flats of a real one do.
     SubElement(SubElement(root, "default"), "geom", solref="0.005 1", condim="6", friction="1 0.005 0.002")
@@ -79,6 +88,8 @@ def write_mujoco(scene: Scene, folder: Path) -> None:
         geom(world, _write_obj(folder, "obstacles", scene.obstacles), name="obstacles", **unfelt)
     for T, size in scene.boxes:
         SubElement(world, "geom", _placed(T), type="box", size=_numbers(size / 2), group="3")
+    for prop in _props(folder, scene):
+        geom(world, prop, name=Path(prop).stem, group="3")
     for item in scene.items:
         body = SubElement(world, "body", _placed(item.T_frame_object), name=item.name)
         SubElement(body, "freejoint")
@@ -107,6 +118,7 @@ def _shape(link: Element, role: str, shape: str | Box) -> Element:
 
 
 def _inertial(link: Element, mass: float, centre: Array, inertia: Array) -> None:
+    SubElement(SubElement(link, "contact"), "lateral_friction", value="1")  # PyBullet's own; others pass over it
     inertial = SubElement(link, "inertial")
     _origin(inertial, rigid(None, centre))
     SubElement(inertial, "mass", value=_numbers([mass]))
@@ -135,6 +147,8 @@ def write_urdf(scene: Scene, folder: Path) -> None:
         _shape(static, "visual", _write_obj(folder, "obstacles", scene.obstacles))
     for box in [*filter(None, [scene.support]), *scene.boxes]:
         _shape(static, "collision", box)
+    for prop in _props(folder, scene):
+        _shape(static, "collision", prop)
     whole, listing = Element("robot", name="scene"), []
     for name, link in [("surroundings", static), *((f"object_{item.id}", _link(folder, item)) for item in scene.items)]:
         alone = Element("robot", name=link.attrib["name"])
