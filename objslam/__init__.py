@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from objslam.config import Config, Gripper
+    from objslam.config import Config
     from objslam.core.background import Background, Space
     from objslam.core.contact import Contact
     from objslam.core.frame import Frame, Masks
@@ -14,18 +14,23 @@ if TYPE_CHECKING:
     from objslam.core.sensor import SensorModel
     from objslam.core.support import Support
     from objslam.core.surface import Origin
+    from objslam.core.tools import Gripper, Suction
     from objslam.errors import InputError
     from objslam.frontends.viewer import Address
     from objslam.geometry.camera import Camera
     from objslam.io.export.formats import export_map
+    from objslam.io.grippers import load_gripper
     from objslam.io.saved_run import Run
     from objslam.io.sources import open_camera, open_recording
     from objslam.io.sources.pose_stream import PoseStream
     from objslam.io.sources.robot import Robot
+    from objslam.lab.simulation.cell import Cell
     from objslam.perception.pose.estimator import Pose, PoseEstimator
     from objslam.perception.pose.model import load_model
     from objslam.perception.touch.sensor import TactileSensor
-    from objslam.planning.planner import Grasp
+    from objslam.planning.grasps import Grasp
+    from objslam.planning.placements import Placement
+    from objslam.planning.reach import Reach
     from objslam.runtime.history import Status
     from objslam.runtime.pipeline import add_touches, run
     from objslam.runtime.slam import Slam
@@ -34,6 +39,7 @@ __all__ = [
     "Address",
     "Background",
     "Camera",
+    "Cell",
     "Config",
     "Contact",
     "Event",
@@ -45,19 +51,23 @@ __all__ = [
     "Masks",
     "ObjectMap",
     "Origin",
+    "Placement",
     "Pose",
     "PoseEstimator",
     "PoseStream",
+    "Reach",
     "Robot",
     "Run",
     "SensorModel",
     "Slam",
     "Space",
     "Status",
+    "Suction",
     "Support",
     "TactileSensor",
     "add_touches",
     "export_map",
+    "load_gripper",
     "load_model",
     "open_camera",
     "open_recording",
@@ -73,11 +83,16 @@ _HOMES = {
     "Space": "core.background",
     "Support": "core.support",
     "Camera": "geometry.camera",
+    "Cell": "lab.simulation.cell",
     "Config": "config",
     "Contact": "core.contact",
     "Frame": "core.frame",
-    "Grasp": "planning.planner",
-    "Gripper": "config",
+    "Grasp": "planning.grasps",
+    "Gripper": "core.tools",
+    "Suction": "core.tools",
+    "Reach": "planning.reach",
+    "Placement": "planning.placements",
+    "load_gripper": "io.grippers",
     "InputError": "errors",
     "MapObject": "core.map_object",
     "Masks": "core.frame",

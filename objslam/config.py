@@ -3,11 +3,12 @@
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from objslam.core.text import read_json
+from objslam.core.tools import GRIPPERS, Gripper, Suction, Tool
 from objslam.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 COCO_CLASSES = {"cup": "mug", "wine glass": "other"}
 MAX_WORKSPACE = 50.0
-Length = Annotated[float, Field(gt=0, lt=0.5)]
 UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 
 
@@ -28,29 +28,6 @@ def explained(error: ValidationError, *models: type[BaseModel]) -> str:
         return f"{name}: {problem['msg'].removeprefix('Value error, ').lower()}; correct it"
     close = get_close_matches(str(problem["loc"][-1]).lower(), keys, 1)
     return f"{name}: no such key; " + (f"did you mean {close[0]}?" if close else f"use one of {', '.join(keys)}")
-
-
-class Gripper(BaseModel):
-    """A parallel-jaw gripper as three boxes, in metres. The defaults are a Franka Panda hand's."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    opening: Length = 0.08
-    finger_width: Length = 0.018
-    finger_thickness: Length = 0.012
-    finger_length: Length = 0.046  # from the palm to the tip
-    pad_length: Length = 0.018
-    palm: tuple[Length, Length, Length] = (0.204, 0.063, 0.066)
-    approach: float = Field(default=0.05, ge=0, lt=0.5)  # the straight way in that must be clear
-
-
-GRIPPERS = {
-    "panda": Gripper(),
-    "robotiq-2f-85": Gripper(
-        opening=0.085, finger_width=0.022, finger_thickness=0.02, finger_length=0.05, pad_length=0.037,
-        palm=(0.15, 0.075, 0.1),
-    ),
-}  # fmt: skip
 
 
 class Config(BaseModel):
@@ -73,7 +50,7 @@ class Config(BaseModel):
     pose_proposals: Literal["both", "network", "grid"] = "both"
     pose_weights: Path | None = None
     real_time: bool = False
-    gripper: Gripper = Gripper()
+    gripper: Tool = Gripper()
     gripper_mask: Path | None = None
     gripper_reach: float = Field(default=0.25, ge=0)
     workspace: tuple[float, float, float, float, float, float] | None = None
@@ -147,4 +124,4 @@ class Config(BaseModel):
         try:
             return cls.model_validate(read_json(path, "give a JSON file like a run's config.json"))
         except ValidationError as error:
-            raise InputError(f"{path}: {explained(error, cls, Gripper)}") from error
+            raise InputError(f"{path}: {explained(error, cls, Gripper, Suction)}") from error

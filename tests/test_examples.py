@@ -16,12 +16,14 @@ def test_examples_run(example, source, saved, tmp_path, request, monkeypatch, ca
         "02": [folder],
         "03": [source, folder / f"objects/{mug.id}.ply"],
         "04": [folder, tmp_path],
+        "06": [],
     }
-    if tactile := "tactile" in example.name:
+    if "tactile" in example.name:
         gel, sensor = request.getfixturevalue("tactile_sensor")
         sensor.save(tmp_path / "sensor")
         write_image(tmp_path / "press.png", gel.ball_presses(0.008, 1)[0])
         arguments["05"] = [tmp_path / "sensor", tmp_path / "press.png"]
     monkeypatch.setattr(sys, "argv", [example.name, *map(str, arguments[example.name[:2]])])
     runpy.run_path(example)
-    assert ("A contact" if tactile else "mug") in capsys.readouterr().out
+    said = {"05": "A contact", "06": "3 in the tray, 0 in the bin, 0 collisions"}
+    assert said.get(example.name[:2], "mug") in capsys.readouterr().out

@@ -72,13 +72,17 @@ class MapObject:
     @cached_property
     def skin(self) -> tuple[Array, Array]:
         """Points spread over it, in the world, and their normals."""
-        points, normals = skin(self.field)
+        points, normals = self.trimmed(*skin(self.field))
+        return apply(self.T_world_object, points), normals @ self.T_world_object[:3, :3].T
+
+    def trimmed(self, points: Array, normals: Array) -> tuple[Array, Array]:
+        """Points of the base and their normals, in its own frame, once it has given way to what is around it."""
         if self.cut is not None:
             excess = overshoot(self.cut, points)
             points, normals = points - excess, np.where(excess.any(axis=1, keepdims=True), unit(excess), normals)
         if self.floor is not None:
             points = points - np.minimum(heights(self.floor, points), 0)[:, None] * self.floor[:3]
-        return apply(self.T_world_object, points), normals @ self.T_world_object[:3, :3].T
+        return points, normals
 
     @property
     def surface(self) -> Surface:

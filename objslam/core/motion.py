@@ -2,22 +2,14 @@
 
 from typing import Literal, NamedTuple
 
-from objslam.geometry.arrays import Array
-
 Motion = Literal["at rest", "attached"]
-
-
-class Attachment(NamedTuple):
-    """An object held rigidly by the link that carries a camera."""
-
-    camera: str
-    T_camera_map: Array  # when it was grasped
+Hold = Literal["unsure", "held", "slipped", "missed", "dropped"]
 
 
 class Event(NamedTuple):
-    kind: Literal["added", "moved", "removed"]
+    kind: Literal["added", "moved", "removed", "slipped", "missed", "dropped"]
     object_id: int
-    time: float  # of the keyframe that showed it
+    time: float  # of the frame that showed it
     reason: str = ""  # for a removal
 
 

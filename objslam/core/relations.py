@@ -39,7 +39,8 @@ def _lean(upper: MapObject, lower: MapObject, up: Array) -> tuple[float, float]:
         return np.inf, 0.0
     gaps = lower.distance(points := points[rough < max(rough.min(), 0) + 2 * CONTACT])
     close = points[gaps < max(gaps.min(), 0) + CONTACT / 2]
-    shifted = lower.distance(
+    # Where it only gave way to the other, its side says nothing of which is on top.
+    shifted = lower.base_distance(
         (close[:: len(close) // 30 + 1, None] + 0.002 * np.vstack([np.eye(3), -np.eye(3)])).reshape(-1, 3)
     )
     facing = unit(np.subtract(*shifted.reshape(-1, 2, 3).swapaxes(0, 1))) @ up

@@ -9,6 +9,13 @@ from objslam.core.object_map import ObjectMap
 from objslam.geometry.arrays import Array
 
 
+def robot_warning(disagreement: float) -> str:
+    return (
+        f"The given poses and the camera disagree by about {1000 * disagreement:.0f} mm, which bends the map."
+        " Check --hand-eye and --pose-format, or run `objslam calibrate hand-eye`."
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Result:
     map: ObjectMap

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from objslam.core.map_object import MapObject
+from objslam.core.result import robot_warning
 from objslam.core.surface import Origin
-from objslam.planning.planner import Grasp, Grasps
+from objslam.planning.grasps import Grasp, Grasps
 
 if TYPE_CHECKING:
     from objslam.io.saved_run import Run
@@ -20,13 +21,6 @@ MOTIONS = {"attached": "held", "free": "moving"}
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
-def robot_warning(disagreement: float) -> str:
-    return (
-        f"The given poses and the camera disagree by about {1000 * disagreement:.0f} mm, which bends the map."
-        " Check --hand-eye and --pose-format, or run `objslam calibrate hand-eye`."
-    )
 
 
 def unused_masks(run: "Run") -> list[str]:

@@ -7,27 +7,39 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
-from objslam.config import Gripper
+from objslam.config import Config
+from objslam.core.tools import Gripper, Tool
 from objslam.errors import InputError
 from objslam.geometry.meshing import Mesh
 from objslam.geometry.rasteriser import merge
 from objslam.geometry.transforms import apply
-from objslam.planning.clearance import boxes
-from objslam.planning.planner import Grasp, Grasps
+from objslam.planning.grasps import Grasp, Grasps
 
 FILE = "grasps.json"
 GRASP_COLOUR, BAR = np.array([40, 170, 70]), 0.003
 
 
-def grasps_text(planned: list[Grasps], gripper: Gripper) -> str:
-    objects = [{"id": number, "grasps": [x.entry() for x in grasps], "reason": why} for number, grasps, why in planned]
-    return json.dumps({"gripper": gripper.model_dump(), "objects": objects}, indent=1)
+def grasps_text(planned: list[Grasps], gripper: Tool) -> str:
+    objects = [
+        {
+            "id": each.object_id,
+            "grasps": [x.entry() for x in each.grasps],
+            "reason": each.reason,
+            "view": None if each.view is None else each.view.round(6).tolist(),
+        }
+        for each in planned
+    ]
+    warnings = planned[0].warnings if planned else ()
+    return json.dumps({"gripper": gripper.model_dump(), "warnings": warnings, "objects": objects}, indent=1)
 
 
-def glyph(grasp: Grasp, gripper: Gripper) -> Mesh:
-    """The gripper as four thin bars, in the world's frame."""
-    (_, _, root), (_, _, tip) = boxes(gripper, grasp.opening)[0]
-    x = grasp.opening / 2 + BAR / 2
+def glyph(grasp: Grasp, gripper: Tool) -> Mesh:
+    """The tool as a few thin bars, in the world's frame."""
+    if isinstance(gripper, Gripper):
+        boxes, x = gripper.boxes(grasp.opening), grasp.opening / 2 + BAR / 2
+        root, tip = boxes[-1, 1, 2], boxes[0, 1, 2]
+    else:
+        root, tip, x = -2 * BAR, -BAR, gripper.cup_diameter / 2
     lines = np.array(
         [
             [[-x, 0, root], [-x, 0, tip]],
@@ -40,11 +52,11 @@ def glyph(grasp: Grasp, gripper: Gripper) -> Mesh:
     return merge([Mesh(apply(grasp.T_world_gripper, bar.vertices), bar.faces) for bar in bars])[0]
 
 
-def best_glyphs(planned: Sequence[Grasps], gripper: Gripper) -> dict[int, Mesh]:
+def best_glyphs(planned: Sequence[Grasps], gripper: Tool) -> dict[int, Mesh]:
     return {number: glyph(grasps[0], gripper) for number, grasps, _ in planned if grasps}
 
 
-def read_grasps(folder: Path) -> tuple[list[Grasps], Gripper]:
+def read_grasps(folder: Path) -> tuple[list[Grasps], Tool]:
     """Nothing if none have been planned."""
     if not (path := folder / FILE).exists():
         return [], Gripper()
@@ -52,7 +64,8 @@ def read_grasps(folder: Path) -> tuple[list[Grasps], Gripper]:
         document, planned = json.loads(path.read_bytes()), []
         for entry in document["objects"]:
             grasps = [Grasp(**x | {"T_world_gripper": np.array(x["T_world_gripper"])}) for x in entry["grasps"]]
-            planned.append(Grasps(entry["id"], grasps, entry["reason"]))
-        return planned, Gripper.model_validate(document["gripper"])
+            view = None if entry.get("view") is None else np.array(entry["view"])
+            planned.append(Grasps(entry["id"], grasps, entry["reason"], view, tuple(document.get("warnings", ()))))
+        return planned, Config(gripper=document["gripper"]).gripper
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path}: cannot be read; delete it, or run `objslam grasps` again") from error

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import cv2
 import numpy as np
 
-from objslam.config import GRIPPERS, Gripper
 from objslam.core.map_object import MapObject
 from objslam.core.object_map import ObjectMap
 from objslam.core.surface import Origin
+from objslam.core.tools import GRIPPERS, Tool
 from objslam.geometry.arrays import Array
 from objslam.geometry.meshing import Mesh
 from objslam.geometry.rasteriser import merge
@@ -20,7 +20,7 @@ from objslam.geometry.transforms import apply, invert
 from objslam.io import descriptions, pictures
 from objslam.io.grasps import GRASP_COLOUR, best_glyphs
 from objslam.io.pictures import BY_ERROR, BY_ORIGIN, TILE, colour_of, css_colour, orbit, shade
-from objslam.planning.planner import Grasps
+from objslam.planning.grasps import Grasps
 
 if TYPE_CHECKING:
     from objslam.io.saved_run import Run
@@ -170,9 +170,7 @@ def _timings(stats: dict[str, Any]) -> str:
     return _table(("Stage", "Time", "Rate"), rows)
 
 
-def report(
-    run: "Run", stats: dict[str, Any], planned: Sequence[Grasps] = (), gripper: Gripper = GRIPPERS["panda"]
-) -> str:
+def report(run: "Run", stats: dict[str, Any], planned: Sequence[Grasps] = (), gripper: Tool = GRIPPERS["panda"]) -> str:
     title, T_level_world = escape(stats["source"]), pictures.level_frame(run)
     level_map, path = run.map.moved(T_level_world), apply(T_level_world, run.poses[:, :3, 3])
     pairs = zip(run.map.objects, level_map.objects, strict=True)

@@ -4,12 +4,13 @@ import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from objslam.config import Config, Gripper
+from objslam.config import Config
 from objslam.core import portraits
 from objslam.core.frame import Frame
 from objslam.core.map_object import MapObject
@@ -17,7 +18,9 @@ from objslam.core.motion import Event, UnusedMask
 from objslam.core.object_map import ObjectMap, inside, read_consistently
 from objslam.core.result import Result
 from objslam.core.sensor import USUAL_NOISE, SensorModel
+from objslam.core.tools import GRIPPERS, Gripper, Tool
 from objslam.errors import InputError
+from objslam.geometry.threads import on_both_cores
 from objslam.io.destination import claimed
 from objslam.io.report import report
 from objslam.io.run_folder import link, replacing_run
@@ -25,15 +28,33 @@ from objslam.io.sources import open_folder
 from objslam.io.sources.folder import DEPTH_UNIT, write_folder
 from objslam.io.sources.poses import read_poses, write_poses
 from objslam.io.sources.touches import read_touches, write_touches
-from objslam.planning.planner import Grasps, plan_on_map
+from objslam.planning.grasps import Grasps
+from objslam.planning.planner import Planner
+from objslam.planning.questions import ANYWHERE, Questions
+from objslam.planning.reach import Reach
+from objslam.planning.views import Keyframes
 
 TICK = 0.001
 STAGES = ("tracking", "mapping", "finishing")
 KEPT = ("skipped", "dropped", "interrupted", "anchored", "robot_disagreement", "latency_p99_ms", "loop_seconds")
+# Format version 1 has the presets' sizes as they were thought to be.
+FIRST_PRESETS: dict[Tool, str] = {
+    Gripper(
+        finger_width=0.018, finger_thickness=0.012, finger_length=0.046, pad_length=0.018, palm=(0.204, 0.063, 0.066)
+    ): "panda",
+    Gripper(
+        opening=0.085,
+        finger_width=0.022,
+        finger_thickness=0.02,
+        finger_length=0.05,
+        pad_length=0.037,
+        palm=(0.15, 0.075, 0.1),
+    ): "robotiq-2f-85",
+}
 
 
 @dataclass(frozen=True, eq=False)
-class Run(Result):
+class Run(Result, Questions):
     config: Config
     source: str  # its name
     interrupted: bool
@@ -63,10 +84,23 @@ class Run(Result):
             **{f"{stage}_seconds": self.seconds[stage] for stage in STAGES},
         }
 
-    def grasps(self, gripper: Gripper | str | None = None, count: int = 10, only: int | None = None) -> list[Grasps]:
-        """For each object, or the one with that id, up to `count` grasps, best first. `gripper` may be a preset."""
-        config = self.config.overridden({"gripper": gripper} if gripper else {})
-        return plan_on_map(self.map, self.keyframes, config, count, only)
+    def grasps(
+        self, gripper: Tool | str | None = None, count: int = 10, only: int | None = None, reach: Reach = ANYWHERE
+    ) -> list[Grasps]:
+        """For each object, or the one with that id, up to `count` grasps, best first."""
+        planner, tool = self._planner(), self._tool(gripper)
+        numbers = [item.id for item in self.map.objects] if only is None else [only]
+        return on_both_cores(lambda number: planner.grasps(number, tool, count, reach), numbers)
+
+    def _planner(self) -> Planner:
+        return self._prepared
+
+    @cached_property
+    def _prepared(self) -> Planner:
+        labels = {n: x.masks.labels if x.masks else np.zeros(x.depth.shape, int) for n, x in enumerate(self.keyframes)}
+        poses = np.array([x.T_world_camera for x in self.keyframes]).reshape(-1, 4, 4)
+        keyframes = Keyframes(dict(enumerate(self.keyframes)), labels, poses)
+        return Planner(self.map, keyframes, self.presses, self.robot_disagreement)
 
     def save(self, out: Path | str, overwrite: bool = False) -> None:
         with claimed(Path(out), overwrite), replacing_run(Path(out), final=True) as folder:
@@ -121,6 +155,8 @@ class Run(Result):
             object_map = replace(object_map, objects=tuple(_portrayed(x, keyframes) for x in object_map.objects))
             # It wrote the usual noise as if the user had set it.
             config = config.model_copy(update={"depth_noise": None} if config.depth_noise == USUAL_NOISE else {})
+            if config.gripper in FIRST_PRESETS:
+                config = config.model_copy(update={"gripper": GRIPPERS[FIRST_PRESETS[config.gripper]]})
         try:
             stats = json.loads((folder / "stats.json").read_bytes())
             kept = {name: stats[name] for name in ("source", "lost", *KEPT)}

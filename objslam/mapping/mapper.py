@@ -125,6 +125,18 @@ class Mapper:
             self.roster.place(self.graph, landmark, T, ground_under(middle, self.graph.supports))
         return self._snapshot()
 
+    def lose(self, number: int, left_behind: bool) -> Difference:
+        """It is not in the hand after all. Either it never moved, or it may turn up anywhere."""
+        for landmark in [each for each in self.roster.held if each.id == number]:
+            self.roster.held.remove(landmark)
+            if left_behind:
+                landmark.moves -= 1
+                self.roster.place(self.graph, landmark, landmark.estimate.T_world_object, landmark.ground)
+            else:
+                self.roster.absent[landmark] = max(self.graph.poses)
+                self.roster.reasons[number] = "it is neither in the hand nor where it lay"
+        return self._snapshot()
+
     def restore(self, saved: ObjectMap, keyframes: list[Frame], presses: list[Contact], fit: bool = True) -> Difference:
         graph, roster = self.graph, self.roster
         restore(saved, keyframes, self._modeller.prior, graph)
@@ -181,14 +193,11 @@ class Mapper:
             self._background = without_objects(self._background, graph.landmarks, graph)
         return self._snapshot()
 
-    def finish_object(self, number: int) -> Difference:
-        self._refit([each for each in self.graph.landmarks if each.id == number])
-        return self._snapshot()
-
     def refit_touched(self, contacts: list[Contact]) -> list[MapObject]:
         """Finish again just the objects that `contacts` are on, under fixed cameras."""
         self.roster.presses.add(contacts, self.graph, {})
-        self._refit(touched := self._fit_touched())
+        self._modeller.recognise(touched := self._fit_touched(), self.graph, thorough=True)
+        self._settle([], touched)
         objects = self._publishing.objects(self.graph, [], self._background)
         return [item for item in objects if item.id in {each.id for each in touched}]
 
@@ -248,11 +257,6 @@ class Mapper:
                 fit_to_presses(landmark, self.graph)
             touched += [each for each in gained if each not in touched]
         return touched
-
-    def _refit(self, landmarks: list[Landmark]) -> None:
-        """As `finish` would, but under fixed cameras."""
-        self._modeller.recognise(landmarks, self.graph, thorough=True)
-        self._settle([], landmarks)
 
     def _settle(self, cameras: list[int], landmarks: list[Landmark]) -> None:
         def rebuild(landmark: Landmark) -> None:

@@ -1,1 +1,1 @@
-"""Parallel-jaw grasps, and what surrounds the objects."""
+"""Grasps, placements and the room along a path."""

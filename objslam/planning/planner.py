@@ -1,117 +1,198 @@
-"""Ranked grasps for each object."""
+"""Planning on one state of a map. It keeps what it has prepared, so later questions are quicker."""
 
-from collections.abc import Container
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
-from objslam.config import Config, Gripper
-from objslam.core.frame import Frame
+from objslam.core.background import VOXEL
+from objslam.core.contact import Contact
 from objslam.core.map_object import MapObject
-from objslam.core.object_map import ObjectMap
+from objslam.core.object_map import MAX_COORDINATE, ObjectMap
+from objslam.core.relations import BACKGROUND, support_under
+from objslam.core.result import robot_warning
+from objslam.core.tools import Gripper, Tool
+from objslam.errors import InputError
 from objslam.geometry.arrays import Array
-from objslam.geometry.threads import on_both_cores
-from objslam.planning.bodies import Body, body_of
-from objslam.planning.candidates import candidates
-from objslam.planning.clearance import World, boxes, first_clear
-from objslam.planning.space import SPACING, FreeSpace, are_free, surroundings
+from objslam.geometry.meshing import unit
+from objslam.geometry.transforms import apply, invert
+from objslam.planning.bodies import Body, body_of, surface_of
+from objslam.planning.grasps import Grasp, Grasps, grasps_of
+from objslam.planning.obstacles import discs_of, obstacles_of
+from objslam.planning.passage import World
+from objslam.planning.paths import PathCheck, check
+from objslam.planning.placements import Placement, placements_of
+from objslam.planning.reach import Reach
+from objslam.planning.views import MOST_VIEWS, Keyframes, Picture, best_views, picture_of, under_cover, views_of
 
-ALL_SEEN = FreeSpace(np.empty((0, 1, 1), np.float32), np.empty((0, 4, 4)), np.empty((0, 4)))
-LEAST_PAD, MOST_PAD = 0.0015, 0.012
-ATTEMPTS = 6
-SAME_PLACE, SAME_TURN = 0.012, np.cos(np.radians(25))
-TIGHT = 0.002  # room at which a grasp loses a good part of its score
+NEIGHBOUR_SPACING, NEIGHBOUR_SIGMA = 0.007, 0.002
+AROUND, WALLS, HELD_WITHIN = 0.3, 0.4, 0.02  # metres: of a place to put things; of what could carry a shelf; of a grasp
+MAX_POSES, MAX_LEG = 10_000, 5.0
 
-
-class Grasp(NamedTuple):
-    T_world_gripper: Array
-    width: float  # of the object between the pads
-    opening: float  # to approach with
-    score: float  # from 0 to 1; for ranking, not a probability
-    measured: float  # the share of the contacts that was seen or touched
-
-    def entry(self) -> dict[str, Any]:
-        return {name: np.round(value, 6).tolist() for name, value in self._asdict().items()}
+type Place = int | Sequence[float] | Array | None
 
 
-class Grasps(NamedTuple):
-    """Of one object, best first."""
+class Planner:
+    def __init__(
+        self,
+        object_map: ObjectMap,
+        keyframes: Keyframes,
+        presses: Sequence[Contact] = (),
+        robot_disagreement: float = 0.0,
+    ) -> None:
+        self._map, self._keyframes, self._presses = object_map, keyframes, presses
+        self._warnings = (robot_warning(robot_disagreement),) if robot_disagreement else ()
+        self._pictures, self._discs, self._bodies = dict[int, Picture](), dict[int, Array](), dict[int, Body]()
 
-    object_id: int
-    grasps: list[Grasp]
-    reason: str | None = None  # why there is none
+    def grasps(self, number: int, tool: Tool, count: int, reach: Reach) -> Grasps:
+        item = self._item(number)
+        if count < 1:
+            raise InputError(f"{count} grasps were asked for; ask for one or more")
+        if item.motion != "at rest":
+            found = Grasps(number, [], "it is held already" if item.motion == "attached" else "it is moving")
+        elif item.carries:
+            found = Grasps(number, [], f"it carries object {' and '.join(map(str, item.carries))}, which must go first")
+        else:
+            body = self._body(item)
+            world = self._world(body.points, _span(tool), self._floor(body.points), item.box.mean(axis=0)[None], body)
+            found = grasps_of(body, world, tool, reach, count)
+        return replace(found, warnings=self._warnings)
 
+    def measured(self, number: int) -> tuple[Array, Array]:
+        """Points of an object that were seen or touched, and their normals."""
+        body = self._body(self._item(number))
+        return body.points[body.measured], body.normals[body.measured]
 
-def _of_body(body: Body, world: World, gripper: Gripper, count: int) -> Grasps:
-    reach = np.linalg.norm(boxes(gripper, gripper.opening, gripper.approach), axis=2).max()
-    apart = np.linalg.norm(
-        np.maximum(body.points.min(axis=0) - world.points, world.points - body.points.max(axis=0)).clip(0), axis=1
-    )
-    near = np.flatnonzero(apart < reach)
-    near = near[np.argsort((apart[near] / 0.03).astype(np.int8), kind="stable")]
-    world, grasps, fits = world._replace(points=world.points[near], pads=world.pads[near]), list[Grasp](), False
-    for attempt in range(ATTEMPTS):
-        poses, widths, scores, measured = candidates(body, gripper, world.support[:3], attempt)
-        wanted, fits = np.ones(len(poses), bool), fits or len(poses) > 0
-        while len(grasps) < max(count, 8) and (found := first_clear(world, gripper, poses, widths, wanted)):
-            i, opening, room = found
-            grasps.append(
-                Grasp(poses[i], widths[i], opening, scores[i] * (1 - 0.4 * np.exp(-room / TIGHT)), measured[i])
+    def placements(self, number: int, grasp: Grasp, on: Place, tool: Tool, count: int, reach: Reach) -> list[Placement]:
+        body, owner, around = self._gripped(number, grasp), None, np.array([[-AROUND], [AROUND]])
+        if on is None:
+            region, owner = body.points[(body.points @ self._up()).argmin()] + around, BACKGROUND
+        elif isinstance(on, int | np.integer):
+            if (owner := int(on)) == number or self._item(owner).motion != "at rest":
+                raise InputError(f"object {on} is the one to put down, or is not at rest; name another to put it on")
+            region = self._item(owner).box
+        else:
+            region = region + around if (region := np.array(on, float)).shape == (3,) else region
+            if (
+                region.shape != (2, 3)
+                or not (np.diff(region, axis=0) > 0).all()
+                or not np.ptp(region, 0).max() < MAX_LEG
+            ):
+                raise InputError("the place is no object's id, point or box; give x, y and z in metres, least first")
+        margin = np.ptp(body.points, axis=0).max() + _span(tool)
+        world = self._world(region, margin, self._floor(region, 2.0), region.mean(axis=0)[None], without=number)
+        found = placements_of(body, self._item(number).T_world_object, grasp, world, tool, reach, region, owner)
+        return list(islice(found, count))
+
+    def check_path(
+        self, path: Array | Sequence[Array], opening: float | None, holding: tuple[int, Grasp] | None, tool: Tool
+    ) -> PathCheck:
+        poses = np.array(path, float, ndmin=3)
+        if poses.shape[1:] != (4, 4) or not 0 < len(poses) <= MAX_POSES or not (np.abs(poses) < MAX_COORDINATE).all():
+            raise InputError(
+                f"the path is not 1 to {MAX_POSES:,} poses; give finite 4x4 matrices, each T_world_gripper"
             )
-            alike = np.abs(np.einsum("nij,ij->nj", poses[:, :3, :3], poses[i, :3, :3])).min(axis=1) > SAME_TURN
-            wanted &= ~alike | (np.linalg.norm(poses[:, :3, 3] - poses[i, :3, 3], axis=1) > SAME_PLACE)
-        if not fits and attempt:
-            break
-        if grasps:
-            return Grasps(body.id, sorted(grasps, key=lambda each: -each.score)[:count])
-    blocked = "every approach meets the support, another thing, or space that no camera saw; add views"
-    return Grasps(body.id, [], blocked if fits else "no two opposite sides fit between the fingers")
+        if not np.allclose(poses[:, :3, :3] @ poses[:, :3, :3].mT, np.eye(3), atol=1e-3):
+            raise InputError("a pose of the path is not a rigid transform; give each a rotation in its corner")
+        if np.ptp(poses[:, :3, 3], axis=0).max() > MAX_LEG:
+            raise InputError(f"the path spans over {MAX_LEG:g} m; give it in metres")
+        if isinstance(tool, Gripper) and not 0 <= (opening or 0) <= tool.opening:
+            raise InputError(f"the opening is {opening:g}; give 0 to {tool.opening:g}, in metres")
+        held, margin = None, _span(tool)
+        if holding:
+            body, T = self._gripped(*holding), invert(holding[1].T_world_gripper)
+            held, opening = (apply(T, body.points), body.normals @ T[:3, :3].T), opening or holding[1].width
+            margin += np.ptp(body.points, axis=0).max()
+        places = poses[:, :3, 3]
+        world = self._world(
+            places,
+            margin,
+            self._floor(places, 2.0),
+            places[np.linspace(-1, -len(places), 4, dtype=int)],
+            without=holding and holding[0],
+        )
+        return check(world, poses, tool.boxes(opening), held)
+
+    def _item(self, number: int) -> MapObject:
+        if (item := next((each for each in self._map.objects if each.id == number), None)) is None:
+            raise InputError(f"object {number} is not in the map; name another")
+        return item
+
+    def _gripped(self, number: int, grasp: Grasp) -> Body:
+        body = self._body(self._item(number))
+        if np.linalg.norm(body.points - grasp.T_world_gripper[:3, 3], axis=1).min() > grasp.width / 2 + HELD_WITHIN:
+            raise InputError(f"the grasp is not on object {number} where this map has it; give one of its own")
+        return body
+
+    def _picture(self, index: int) -> Picture:
+        if index not in self._pictures:
+            self._pictures[index] = picture_of(self._keyframes.frames[index], self._keyframes.labels[index])
+        return self._pictures[index]
+
+    def _body(self, item: MapObject) -> Body:
+        if item.id not in self._bodies:
+            keyframes = self._keyframes
+            poses = {i: keyframes.poses[i] for i in best_views(keyframes, item.box.mean(axis=0))}
+            earlier = [(i, T) for i, T in (item.earlier_views or {}).items() if i in keyframes.labels]
+            poses |= {i: item.T_world_object @ T for i, T in earlier[-MOST_VIEWS:]}
+            pictures = [(self._picture(i), invert(T) @ item.T_world_object) for i, T in poses.items()]
+            pressed = np.vstack([np.empty((0, 3)), *(x.points for x in self._presses if x.object_id == item.id)])
+            self._bodies[item.id] = body_of(item, pictures, pressed)
+        return self._bodies[item.id]
+
+    def _up(self) -> Array:
+        """Without a support, the shapes were still fitted level with what the mapper took for up."""
+        if self._map.support_plane is not None:
+            return self._map.support_plane[:3]
+        axes = [x.T_world_object[:3, 2] for x in self._map.objects if x.stance != "free" and x.model is None]
+        return unit(np.median(axes, axis=0)) if axes else np.array([0.0, 0.0, 1.0])
+
+    def _floor(self, points: Array, below: float = 0.0) -> Array:
+        """The support under the points. Failing one, the level that far below the lowest."""
+        if not below and (index := support_under(points, self._map.supports, 0.015)) is not None:
+            return self._map.supports[index].plane
+        if below and self._map.lowest_plane is not None:
+            return self._map.lowest_plane
+        return np.append(up := self._up(), below - (points @ up).min())
+
+    def _neighbour(self, item: MapObject) -> Array:
+        if item.id not in self._discs:
+            (points, normals), T = surface_of(item, NEIGHBOUR_SPACING), item.T_world_object
+            placed = apply(T, points), normals @ T[:3, :3].T
+            self._discs[item.id] = discs_of(*placed, NEIGHBOUR_SPACING, NEIGHBOUR_SIGMA, item.id)
+        return self._discs[item.id]
+
+    def _world(
+        self,
+        places: Array,
+        margin: float,
+        floor: Array,
+        looked_at: Array,
+        body: Body | None = None,
+        without: int | None = None,
+    ) -> World:
+        """What is within a margin of the places. The body, if given, stands in for its object."""
+        low, high = places.min(axis=0) - margin, places.max(axis=0) + margin
+        background = self._map.background.around(places, max(margin, WALLS))
+        points, normals = background.points, background.normals
+        near = ((points > low) & (points < high)).all(axis=1)
+        parts = [discs_of(points[near], normals[near], VOXEL, 0.0, BACKGROUND)]
+        if body:
+            parts.append(discs_of(body.points, body.normals, body.spacing, body.sigmas, without := body.id))
+        for item in self._map.objects:
+            if (
+                item.id != without
+                and item.motion != "attached"
+                and (item.box[0] < high).all()
+                and (item.box[1] > low).all()
+            ):
+                parts.append(self._neighbour(item))
+        chosen = list(dict.fromkeys(i for place in looked_at for i in best_views(self._keyframes, place)))
+        chosen = chosen or sorted(self._keyframes.labels)[-1:]
+        views = views_of([self._picture(i) for i in chosen], self._keyframes.poses[chosen], floor)
+        return World(obstacles_of(parts), under_cover(views, looked_at[0], points, normals))
 
 
-def _pads(body: Body, free: FreeSpace) -> Array:
-    """Surface is padded by its standard deviation, but not out into space that a camera saw through."""
-    pads = np.minimum(body.sigmas, MOST_PAD)
-    for reach in (0.008, 0.004, 0.002):
-        wide = np.flatnonzero(pads > reach)
-        if len(wide):
-            pads[wide[are_free(free, body.points[wide] + reach * body.normals[wide], 0)]] = reach
-    return LEAST_PAD + pads
-
-
-def plan(
-    bodies: list[Body],
-    support: Array,
-    gripper: Gripper,
-    count: int,
-    obstacles: Array,
-    free: FreeSpace = ALL_SEEN,
-    wanted: Container[int] | None = None,
-) -> list[Grasps]:
-    pads = [_pads(each, free) for each in bodies]
-    points = np.vstack([*(each.points for each in bodies), obstacles])
-    world = World(points, np.concatenate([*pads, np.full(len(obstacles), SPACING)]), np.array(support, float), free)
-    return on_both_cores(
-        lambda body: _of_body(body, world, gripper, count), [x for x in bodies if wanted is None or x.id in wanted]
-    )
-
-
-def _burden(item: MapObject) -> str | None:
-    if item.motion == "attached":
-        return "it is held already"
-    return f"it carries object {' and '.join(map(str, item.carries))}, which must go first" if item.carries else None
-
-
-def plan_on_map(
-    object_map: ObjectMap, keyframes: list[Frame], config: Config, count: int, only: int | None = None
-) -> list[Grasps]:
-    """For every object, or for the one with that id."""
-    wanted = [item for item in object_map.objects if only in (None, item.id)]
-    if object_map.lowest_plane is None:
-        reason = "the map has no support, so up is unknown; let the camera see what things stand on"
-        return [Grasps(item.id, [], reason) for item in wanted]
-    around = surroundings(keyframes, object_map, config.obstacle_range)
-    bodies = on_both_cores(body_of, [item for item in object_map.objects if item.motion != "attached"])
-    loose = {item.id for item in wanted if not _burden(item)}
-    found = plan(bodies, object_map.lowest_plane, config.gripper, count, around.obstacles, around.free, loose)
-    by_id = {each.object_id: each for each in found}
-    return [by_id.get(item.id) or Grasps(item.id, [], _burden(item)) for item in wanted]
+def _span(tool: Tool) -> float:
+    return float(np.linalg.norm(np.abs(tool.boxes()).max(axis=(0, 1)) + np.array([0, 0, tool.approach])))

@@ -21,6 +21,7 @@ class CameraState:
         self._config, self._frames, self._noises = config, 0, deque[float](maxlen=NOISE_SAMPLES)
         self.gripper = Gripper(gripper_mask, config.gripper_reach)
         self.T_map_camera: Array | None = None  # the last pose, tracked or given
+        self.unblocked: Frame  # the latest frame, with what the gripper holds
         self.time = self.looked = self.relocalised = self.masked = -np.inf
         self.lost, self.wants_keyframe, self.bare_frames = True, False, 0
 
@@ -39,6 +40,7 @@ class CameraState:
         self._frames, self.time = self._frames + 1, frame.time
         noise = frame.sensor.noise or (float(np.median(self._noises)) if self._noises else None)
         frame = frozen(replace(frame, sensor=replace(frame.sensor, noise=noise)), velocity)
+        self.unblocked = replace(frame, depth=frame.depth.copy()) if self.gripper.holds else frame
         if frame.sensor.mount == "wrist":
             self.gripper.block(frame, self.T_map_camera)
         return frame

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from objslam.core.frame import Frame
-from objslam.io.descriptions import robot_warning
+from objslam.core.result import robot_warning
 from objslam.io.sources.feed import Feed
 from objslam.io.sources.poses import Poses
 from objslam.runtime.history import State, Status

@@ -128,12 +128,10 @@ def run(
             if unfinished != out:
                 log.info("Checkpoints go to %s, until this map is finished and replaces the earlier one.", unfinished)
         progress("Loading", 0)
-        monitor, publisher, rescue = Monitor(feed, known.poses if known else None), None, Rescue()
+        monitor, publisher, rescue = Monitor(feed, known.poses if known else None, on_status), None, Rescue()
         if config.real_time or view:
             publisher = stack.enter_context(closing(Publisher(unfinished, config, origin.resolve().name, view)))
-        slam = stack.enter_context(
-            Slam(config, saved, gripper_mask, lambda now: (on_status(now), monitor.on_status(now)), on_event)
-        )
+        slam = stack.enter_context(Slam(config, saved, gripper_mask, monitor.on_status, on_event))
         stack.enter_context(deferred_signals(stop))
         if publisher:
             publisher.wait_until_ready()
@@ -151,7 +149,7 @@ def run(
                 slam.process(frame)
                 monitor.after(frame, slam.state)
                 if publisher:
-                    publisher.offer(slam, frame.colour, monitor.rates)
+                    publisher.offer(slam, frame.colour, monitor.rates, monitor.problem)
                 progress(monitor.summary, monitor.frames)
                 on_frame(slam)
                 if stop.is_set() or (sensors and sensors.error):
@@ -166,6 +164,8 @@ def run(
             elif saved:
                 cause = "no frame was recognised in the saved map; look at what it shows"
             raise rescue.error or InputError(f"{origin}: {cause}")
+        if publisher:
+            publisher.stop_writing()
         with rescue.catching():
             progress("Finishing the map", monitor.frames)
             for contact in [*contacts, *(sensors.fresh() if sensors else ())]:
@@ -185,11 +185,11 @@ def run(
             lost_at_end=slam.status.state == "lost",
             folder=folder,
         )
-        if publisher:
-            publisher.close()
         done.save(folder, overwrite=True)
         if folder != unfinished:
             remove_run(unfinished)
+        if publisher:
+            publisher.show_finished(folder, rescue.error)
     if rescue.mapper_failed:
         log.warning("The mapper failed, so the map is rough; --resume continues it.")
     if rescue.error or folder != out:

@@ -6,34 +6,44 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from types import TracebackType
+from typing import Self
 
 import numpy as np
 
-from objslam.config import Config, Gripper
+from objslam.config import Config
 from objslam.core.contact import Contact
 from objslam.core.frame import Frame, Keyframe, Link
-from objslam.core.motion import Attachment, Event
+from objslam.core.motion import Event, Hold
 from objslam.core.object_map import ObjectMap
 from objslam.core.result import Result
 from objslam.core.snapshot import Difference
+from objslam.core.tools import Tool
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.planes import frame_on, transform_plane
-from objslam.geometry.transforms import invert, orthonormalised
+from objslam.geometry.transforms import apply, invert, orthonormalised, view_motions
 from objslam.io.saved_run import Run
 from objslam.perception.detection.support import support_of
-from objslam.planning.planner import Grasps
+from objslam.planning.grasps import Grasp, Grasps
+from objslam.planning.planner import Planner
+from objslam.planning.questions import ANYWHERE, Questions
+from objslam.planning.reach import Reach
+from objslam.planning.views import Keyframes
+from objslam.planning.warm_up import warm_planner
 from objslam.runtime.cameras import CameraState
 from objslam.runtime.dispatcher import Dispatcher
 from objslam.runtime.history import History, State, Status
+from objslam.tracking.holding import Grip
+from objslam.tracking.pose_noise import SCENE_RANGE
 from objslam.tracking.tracker import Track, Tracker
 from objslam.tracking.warm_up import warm_up
 
 OBJECTS_ONLY_DELAY, LOOK_DELAY = 8, 10  # frames
+JUMP = 0.3  # from one frame to the next, measured as `keyframe_motion` is
 RELOCALISED_FOR = 1.0  # seconds, so that a person can read it
 
 
-class Slam:
+class Slam(Questions):
     """Feed it frames with `process`, then call `finish`. Any thread may call it; `map` and `status` never wait.
 
     `on_status` is called the moment a frame's pose is known, which for a keyframe is well before `process` returns.
@@ -54,13 +64,17 @@ class Slam:
         self._cameras: dict[str, CameraState] = {}
         self._wrist: str | None = None  # the first camera that is on one
         self._contacts: list[Contact] = []
-        self._attached: dict[int, Attachment] = {}
+        self._attached: dict[int, Grip] = {}
+        self._grips: dict[int, Grip] = {}  # each object's latest
+        self._planned: tuple[tuple[object, ...], Planner] | None = None
         self._releases: deque[tuple[int, Array]] = deque()  # that the mapper has yet to answer, with their motions
         self._T_map_given: Array | None = None
         self._T_map_level = np.eye(4)  # the world, while no robot gives one
         self._status, self._tracking_seconds, self._events_told = Status(), 0.0, 0
         try:
             warm_up()
+            if config.real_time:
+                warm_planner()
             self._mapper.worker.started.result()
             if resume is not None:
                 self._resume(resume)
@@ -84,6 +98,8 @@ class Slam:
             if track is not None and not self.history.keyframes and (plane := support_of(frame)) is not None:
                 self._T_map_level = frame_on(plane, np.array([0, 0, plane[3] / max(-plane[2], 0.5)]))
             self._report(frame, track, camera)
+            if track is not None or given is not None:
+                self._watch_grips(camera)
             if track is not None:
                 has_masks = frame.masks is not None and bool(frame.masks.labels[::4, ::4].any())
                 # Masks may come with only some of the frames.
@@ -124,7 +140,7 @@ class Slam:
     def attach(self, object_id: int, camera: str | None = None) -> None:
         """From the latest frame on, the object moves with that camera, by default the first that is on a wrist."""
         with self._lock:
-            if any(number == object_id for number, _ in self._releases):
+            if any(number == object_id for number, _ in self._releases) or self._lost(object_id):
                 self.wait()
             state = self._cameras.get(name := camera or self._wrist or "")
             if state is None or state.T_map_camera is None:
@@ -135,19 +151,29 @@ class Slam:
             if item is None or object_id in self._attached:
                 raise InputError(f"object {object_id} is not in the map, or is held already; name another")
             self._send_contacts()
-            self._attached[object_id] = Attachment(name, invert(state.T_map_camera))
+            (points, normals), T = self._planned_now().measured(object_id), invert(self.state.T_world_map)
+            grip = Grip(item, apply(T, points), normals @ T[:3, :3].T, name, state.T_map_camera)
+            self._attached[object_id] = self._grips[object_id] = grip
             state.gripper.hold(item, invert(item.T_world_object) @ state.T_map_camera)
             self._mapper.ask("hold", 0, object_id)
 
     def release(self, object_id: int) -> None:
         """Leave an attached object where the latest frame has it. Later views correct that."""
         with self._lock:
+            if self._lost(object_id):
+                return
             if object_id not in self._attached:
                 raise InputError(f"object {object_id} is not held; call attach first")
             self._send_contacts()
             self._releases.append((object_id, self._carried()[object_id]))
             self._cameras[self._attached.pop(object_id).camera].gripper.release(object_id)
             self._mapper.ask("release", 0, *self._releases[-1])
+
+    def held(self, object_id: int) -> Hold:
+        """What the frames have shown of its latest grasp. A missed or dropped object is no longer attached."""
+        if object_id not in self._grips:
+            raise InputError(f"object {object_id} was never attached; call attach first")
+        return self._grips[object_id].hold
 
     def wait(self) -> None:
         """Let the mapper catch up, so that `map` holds every keyframe and press so far."""
@@ -181,23 +207,16 @@ class Slam:
         result = replace(result, keyframes=keyframes, presses=presses)
         return Run(**vars(result), config=self.config, source="frames", interrupted=False, loop_seconds=seconds)
 
-    def grasps(self, object_id: int, gripper: Gripper | str | None = None, count: int = 10) -> Grasps:
-        """It finishes that object's shape first. Other threads can give frames meanwhile."""
-        with self._lock:
-            self._send_contacts()
-            finished = self._mapper.ask("finish_object", 0, object_id)
-        finished.result()
-        with self._lock:
-            self._collect(everything=not self.config.real_time)
-            self._publish()
-        if not (planned := self.result().grasps(gripper, count, object_id)):
-            raise InputError(f"object {object_id} is not in the map; name another")
-        return planned[0]
+    def grasps(
+        self, object_id: int, gripper: Tool | str | None = None, count: int = 10, reach: Reach = ANYWHERE
+    ) -> Grasps:
+        """On the map as it stands. Other threads can give frames meanwhile."""
+        return self._planner().grasps(object_id, self._tool(gripper), count, reach)
 
     def close(self) -> None:
         self._mapper.worker.close()
 
-    def __enter__(self) -> "Slam":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
@@ -240,7 +259,11 @@ class Slam:
                 and (camera.T_map_camera is not None or frame.T_world_camera is None)
             ):
                 camera.relocalised = frame.time
-            camera.T_map_camera, recent = self._tracker.pose(track), frame.time - camera.relocalised < RELOCALISED_FOR
+            T = self._tracker.pose(track)
+            # A robot that stops to look gives few frames, and is often back to see what has changed.
+            if frame.T_world_camera is not None and camera.T_map_camera is not None:
+                camera.wants_keyframe |= view_motions(camera.T_map_camera[None], T, SCENE_RANGE)[0] > JUMP
+            camera.T_map_camera, recent = T, frame.time - camera.relocalised < RELOCALISED_FOR
             pose, residual = self._T_world_map() @ camera.T_map_camera, track.residual and 1000 * track.residual
             self._status = Status(
                 "relocalised" if recent else "tracking", frame.time, pose, residual, frame.sensor.name
@@ -263,7 +286,53 @@ class Slam:
 
     def _carried(self) -> dict[int, Array]:
         """How far each attached object has come."""
-        return {number: self._cameras[name].T_map_camera @ T for number, (name, T) in self._attached.items()}
+        return {number: self._cameras[x.camera].T_map_camera @ x.T_camera_map for number, x in self._attached.items()}
+
+    def _lost(self, number: int) -> bool:
+        return number in self._grips and self._grips[number].hold in ("missed", "dropped")
+
+    def _watch_grips(self, camera: CameraState) -> None:
+        for number, motion in self._carried().items():
+            grip, pose = self._attached[number], camera.T_map_camera
+            wrist, before = self._cameras[grip.camera], grip.T_camera_map
+            assert pose is not None
+            grip.watch(camera.unblocked, pose, motion)
+            if self._lost(number):
+                self._send_contacts()
+                del self._attached[number]
+                wrist.gripper.release(number)
+                self._mapper.ask("lose", 0, number, grip.left_behind)
+                camera.wants_keyframe = True
+            elif grip.T_camera_map is before:
+                continue
+            else:
+                wrist.gripper.hold(grip.item, invert(grip.T_camera_map @ grip.item.T_world_object))
+            if grip.hold not in ("unsure", "held"):
+                self.history.events.append(Event(grip.hold, number, camera.time))
+
+    def _planner(self) -> Planner:
+        """A replay's map takes in every frame so far first."""
+        if not self.config.real_time:
+            self.wait()
+        return self._planned_now()
+
+    def _planned_now(self) -> Planner:
+        """What is attached is where it was grasped, so the planner lasts while the hand moves."""
+        with self._lock:
+            state = self.state._replace(motions=dict(self._releases))
+            made_of = (state.snapshot, self._T_map_given, self._T_map_level, *self._releases)
+            if self._planned is None or list(map(id, made_of)) != list(map(id, self._planned[0])):
+                poses, history = state.T_world_map @ state.T_map_keyframes, self.history
+                presses = [each.moved(state.T_world_map) for each in state.snapshot.presses]
+                keyframes = Keyframes(dict(history.keyframes), dict(history.labels), poses)
+                self._planned = made_of, Planner(state.map, keyframes, presses, state.snapshot.robot_disagreement)
+            return self._planned[1]
+
+    def _as_held(self, object_id: int, grasp: Grasp) -> Grasp:
+        if (grip := self._attached.get(object_id)) is None:
+            return grasp
+        T = self.state.T_world_map
+        return grasp._replace(T_world_gripper=T @ grip.slip @ invert(T) @ grasp.T_world_gripper)
 
     def _send_contacts(self) -> None:
         if self._contacts and self.history.keyframes:

@@ -29,7 +29,10 @@ def _hanging_in(depth: Array, reach: float) -> Array:
     found = joined < MAX_JOINED * np.bincount(pieces[outline], minlength=count)
     rim = np.ones_like(near)
     rim[3:-3, 3 + COLUMNS // 12 : -3] = False  # a stereo camera has no depth in a band on the left
-    found &= np.bincount(pieces[rim & near], minlength=count) > 0
+    # Its nearest part may be too near to have depth.
+    _, with_holes = cv2.connectedComponents(near | cv2.morphologyEx((depth == 0).view(np.uint8), cv2.MORPH_OPEN, None))
+    reaches_in = np.bincount(with_holes[rim], minlength=with_holes.max() + 1)[with_holes] > 0
+    found &= np.bincount(pieces[reaches_in & near], minlength=count) > 0
     # With nothing well behind them they are the scene itself.
     return found[pieces] & (near.sum() < MAX_SHARE * np.count_nonzero(depth))
 
@@ -46,6 +49,10 @@ class Gripper:
 
     def hold(self, item: MapObject, T_object_camera: Array) -> None:
         self._held[item.id], self._held_cells = (item, T_object_camera), None
+
+    @property
+    def holds(self) -> bool:
+        return bool(self._held)
 
     def release(self, number: int) -> None:
         del self._held[number]

@@ -16,7 +16,6 @@ LIBRARIES = {  # modules, with the packages that hold them
     "cv2": "opencv-python-headless",
     "trimesh": "trimesh",
     "rosbags": "rosbags",
-    "viser": "viser",
 }
 REINSTALL = "install objslam again with `pip install --force-reinstall .` in its checkout"
 

@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, which keeps --help quick."""
 
 import logging
+import math
 import os
 import sys
 from pathlib import Path
@@ -230,18 +231,29 @@ def export(
 @app.command()
 def grasps(
     run: o.RunFolder,
-    gripper: Annotated[str | None, typer.Option(help="panda or robotiq-2f-85. Default: the run's setting.")] = None,
+    gripper: Annotated[
+        str | None, typer.Option(help="panda, robotiq-2f-85, suction, or a URDF file. Default: the run's setting.")
+    ] = None,
+    palm_link: Annotated[str | None, typer.Option(help="The palm's link, in a URDF that has several.")] = None,
+    direction: Annotated[
+        tuple[float, float, float] | None, typer.Option(metavar="X Y Z", help="The best approach. Default: down.")
+    ] = None,
+    tilt: Annotated[float, typer.Option(min=1, max=180, help="The most degrees from that.")] = 93,
     config: Annotated[Path | None, typer.Option(help="Settings whose `gripper` gives other sizes.")] = None,
     count: Annotated[int, typer.Option(min=1, max=200, help="Grasps for each object.")] = 10,
     out: Annotated[Path | None, typer.Option(help="Default: RUN/grasps.json, drawn in the report and viewer.")] = None,
     overwrite: o.OverwriteFile = False,
 ) -> None:
-    """Rank parallel-jaw grasps for each object of a map."""
+    """Rank grasps for each object of a map."""
     if out:
         o.check_new_file(out, overwrite)
     from objslam.frontends.cli.grasps import plan_grasps
+    from objslam.io.grippers import load_gripper
+    from objslam.planning.reach import Reach
 
-    plan_grasps(run, o.settings(config, gripper=gripper).gripper if config or gripper else None, count, out)
+    named = load_gripper(gripper, palm_link) if gripper and Path(gripper).suffix else gripper
+    tool = o.settings(config, gripper=named).gripper if config or gripper else None
+    plan_grasps(run, tool, count, Reach(direction, math.radians(tilt)), out)
 
 
 @app.command()

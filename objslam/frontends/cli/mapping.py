@@ -10,11 +10,12 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 
 from objslam.config import Config
 from objslam.core.frame import Frame
+from objslam.core.result import robot_warning
 from objslam.frontends.cli.view import view_run
 from objslam.frontends.viewer import Address
+from objslam.io.descriptions import unused_masks, why_empty
 from objslam.io.saved_run import Run
 from objslam.io.sources.source import Source
-from objslam.runtime.monitor import robot_warning
 from objslam.runtime.pipeline import Touches, run
 
 INTERRUPTED = 130
@@ -26,24 +27,11 @@ def progress_bar() -> Progress:
     return Progress(*columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=5)
 
 
-def _why_none(result: Run) -> str:
-    if removed := [each for each in result.events if each.kind == "removed"]:
-        return f"Object {removed[-1].object_id} left the map at {removed[-1].time:.2f} s: {removed[-1].reason}."
-    if result.config.detector == "masks":
-        return "No keyframe had a mask; give masks with more frames, or use --detector maskrcnn."
-    limits = f"within {result.config.max_object_range:g} m" + " and the workspace" * bool(result.config.workspace)
-    return f"The detector found nothing that could be an object {limits}; `objslam detect` shows its masks."
-
-
 def describe(result: Run) -> None:
     stats, counts = result.stats, Counter(item.name for item in result.map.objects)
     typer.echo(f"Objects: {', '.join(f'{count} {name}' for name, count in counts.most_common()) or 'none'}.")
-    for reason, masks in Counter(each.reason for each in result.unused_masks).most_common():
-        first = next(each for each in result.unused_masks if each.reason == reason)
-        more = f", and {masks - 1} more" * (masks > 1)
-        typer.echo(f"No object came of mask {first.label} at {first.time:.2f} s{more}: {reason}.")
-    if not counts and not result.unused_masks:
-        typer.echo(_why_none(result))
+    for line in unused_masks(result) or [why_empty(result)] * (not counts):
+        typer.echo(line)
     if result.presses:
         typer.echo(f"Presses: {stats['presses']}, of which {stats['presses_near_no_object']} are near no object.")
     if result.folder:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from objslam.config import Gripper
 from objslam.core.frame import Frame
 from objslam.core.map_object import MapObject
 from objslam.core.surface import Surface
+from objslam.core.tools import Tool
 from objslam.errors import InputError
 from objslam.frontends.finding import find
 from objslam.frontends.viewer import shapes
@@ -23,7 +23,7 @@ from objslam.geometry.transforms import apply
 from objslam.io import descriptions, pictures
 from objslam.io.grasps import glyph
 from objslam.io.saved_run import Run
-from objslam.planning.planner import Grasp, Grasps
+from objslam.planning.grasps import Grasp, Grasps
 from objslam.runtime.display import Save, Standing
 
 BACKGROUND_EVERY = 2.0  # seconds, while a run goes on
@@ -39,7 +39,7 @@ def _masks_picture(frame: Frame) -> bytes:
     return pictures.jpeg(pictures.overlay(frame.colour, frame.masks.named_only()))
 
 
-def _glyph_pack(grasp: Grasp, gripper: Gripper) -> bytes:
+def _glyph_pack(grasp: Grasp, gripper: Tool) -> bytes:
     return shapes.grasp_pack(glyph(grasp, gripper))
 
 
@@ -115,7 +115,7 @@ class Viewer:
             empty = "No objects so far." if going else f"This map has no objects. {descriptions.why_empty(run)}"
             self._show_objects(**parts, source=run.source, home=_home(run), empty=empty)
 
-    def show_grasps(self, planned: Sequence[Grasps], gripper: Gripper, replace_all: bool = False) -> None:
+    def show_grasps(self, planned: Sequence[Grasps], gripper: Tool, replace_all: bool = False) -> None:
         with self._lock:
             assert self._run
             poses = {item.id: item.T_world_object for item in self._run.map.objects}
