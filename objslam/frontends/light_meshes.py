@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from objslam.core.surface import Surface
 from objslam.geometry.arrays import Array
 from objslam.geometry.meshing import Mesh, vertex_normals
-from  import decimated
+from objslam.io.export.scene import decimated
 
 OTHER_SIDE = 0.004  # metres for each unit between two normals, so that a thin wall's sides keep their own values
 

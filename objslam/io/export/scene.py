@@ -75,7 +75,7 @@ def named_frame(run: Run, frame: str) -> Array:
     return read_transform(Path(frame))
 
 
-def _decimated(mesh: Mesh, faces: int) -> Mesh:
+def decimated(mesh: Mesh, faces: int) -> Mesh:
     """Still closed, if need be with more faces. The library's thresholds suit millimetres."""
     import fast_simplification
 
@@ -108,7 +108,7 @@ def _colours(item: MapObject, mesh: Mesh, run: Run) -> Array:
 
 
 def _item(item: MapObject, run: Run, T_frame_world: Array) -> Item:
-    solid = trimesh.Trimesh(*(mesh := _decimated(item.mesh, VISUAL_FACES)), process=False)
+    solid = trimesh.Trimesh(*(mesh := decimated(item.mesh, VISUAL_FACES)), process=False)
     solid.density = WALL_DENSITY if 2 * solid.volume / solid.area < THIN else SOLID_DENSITY
     name = "".join(c if c.isprintable() else " " for c in f"{item.id}_{item.name}").strip()
     shown, T = Painted(mesh, _colours(item, mesh, run)), T_frame_world @ item.T_world_object
