@@ -14,7 +14,7 @@ from objslam.planning.grasps import Grasp, Grasps
 if TYPE_CHECKING:
     from objslam.io.saved_run import Run
 
-GRASP_HEADINGS = ("Score", "Width", "Contact seen or touched")
+GRASP_HEADINGS = ("Score", "Width", "Contact measured", "Way in")
 SCORE_MEANING = "A score from 0 to 1 ranks the grasps; it is no probability."
 MOTIONS = {"attached": "held", "free": "moving"}
 
@@ -79,7 +79,8 @@ def facts_of(item: MapObject) -> list[tuple[str, str]]:
 
 def grasp_cells(grasp: Grasp) -> Sequence[str]:
     """Under `GRASP_HEADINGS`."""
-    return f"{grasp.score:.2f}", f"{1000 * grasp.width:.0f} mm", f"{grasp.measured:.0%}"
+    way = "partly unseen" if grasp.presumed else "seen"
+    return f"{grasp.score:.2f}", f"{1000 * grasp.width:.0f} mm", f"{grasp.measured:.0%}", way
 
 
 def grasp_summary(planned: Grasps) -> str:

@@ -124,13 +124,14 @@ def _side_name(turn: float, elevation: float) -> str:
     return side + " and below" * (elevation < 0)
 
 
-def _object(item: MapObject, level_item: MapObject, run: "Run", T_level_world: Array) -> str:
-    frame = max(run.keyframes, key=lambda f: np.count_nonzero(f.masks.labels[::4, ::4] == item.id) if f.masks else 0)
+def _object(item: MapObject, level_item: MapObject, run: "Run") -> str:
+    areas = [np.count_nonzero(f.masks.labels[::4, ::4] == item.id) if f.masks else 0 for f in run.keyframes]
+    frame = run.keyframes[best := int(np.argmax(areas))]
     assert frame.T_world_camera is not None
-    T_object_camera = invert(item.T_world_object) @ frame.T_world_camera
+    T_object_camera = (item.earlier_views or {}).get(best, invert(item.T_world_object) @ frame.T_world_camera)
     photograph, camera = pictures.close_up(frame, apply(invert(T_object_camera), item.mesh.vertices[::9]))
     mesh, surface = level_item.world_mesh, item.surface
-    x, y, _ = (T_level_world @ frame.T_world_camera)[:3, 3] - mesh.vertices.mean(axis=0)
+    x, y, _ = (level_item.T_world_object @ T_object_camera)[:3, 3] - mesh.vertices.mean(axis=0)
     front, touched = np.arctan2(y, x), surface.origin == Origin.TOUCHED
     # Presses are small, and are worth a side that shows a little less of what was guessed.
     wanted = (surface.origin == Origin.INFERRED) + 10.0 * touched
@@ -174,7 +175,7 @@ def report(run: "Run", stats: dict[str, Any], planned: Sequence[Grasps] = (), gr
     title, T_level_world = escape(stats["source"]), pictures.level_frame(run)
     level_map, path = run.map.moved(T_level_world), apply(T_level_world, run.poses[:, :3, 3])
     pairs = zip(run.map.objects, level_map.objects, strict=True)
-    objects = "".join(on_both_cores(lambda pair: _object(pair[0], pair[1], run, T_level_world), pairs))
+    objects = "".join(on_both_cores(lambda pair: _object(pair[0], pair[1], run), pairs))
     glyphs = [Mesh(apply(T_level_world, x.vertices), x.faces) for x in best_glyphs(planned, gripper).values()]
     if objects:
         note = "The last two pictures of each are from the side that shows the most of what was guessed or touched."

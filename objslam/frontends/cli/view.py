@@ -4,6 +4,7 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
+import numpy as np
 import typer
 
 from objslam.core.object_map import read_consistently
@@ -13,9 +14,10 @@ from objslam.io.descriptions import counted, warnings_of
 from objslam.io.grasps import FILE, read_grasps
 from objslam.io.run_folder import MAP
 from objslam.io.saved_run import Run
+from objslam.io.sources.poses import read_poses
 from objslam.runtime.display import Standing
 
-CHECK_EVERY = 1.0
+TRACK, CHECK_EVERY = "track.txt", 1.0
 ABANDONED = 15.0  # seconds without a checkpoint
 
 
@@ -24,6 +26,7 @@ class _Folder:
         self._path, self.changed = path, self._times(path)
         self._unfinished = read_consistently(path, lambda document: "checkpoint" in document)
         self.run, self.grasps = Run.load(path), read_grasps(path)
+        self._trail = np.array(read_poses(path / TRACK).poses) if (path / TRACK).exists() else None
 
     @staticmethod
     def _times(path: Path) -> list[float]:
@@ -49,7 +52,7 @@ class _Folder:
         return Standing("well", "Following its run", detail, warnings)
 
     def show(self, viewer: Viewer) -> None:
-        viewer.show_run(self.run)
+        viewer.show_run(self.run, self._trail)
         viewer.show_grasps(*self.grasps, replace_all=True)
         viewer.show_standing(self.standing)
 

@@ -27,6 +27,7 @@ from objslam.planning.grasps import Grasp, Grasps
 from objslam.runtime.display import Save, Standing
 
 BACKGROUND_EVERY = 2.0  # seconds, while a run goes on
+TRAIL = 100  # poses
 STALE_GRASPS = 0.01  # how far an object may move from where they were planned
 
 
@@ -69,6 +70,7 @@ class Viewer:
         self._meshes: dict[int, tuple[Surface, str]] = {}
         self._grasps: dict[int, tuple[Array, dict[str, Any]]] = {}  # with the object's pose at the time
         self._cameras: dict[str, dict[str, Any]] = {}
+        self._trails: dict[int, list[Array]] = {}
         self._pictures: dict[str, str] = {}
         self._sources: dict[str, object] = {}  # what each slot's blob was made from
         self._background_at = -np.inf
@@ -94,12 +96,15 @@ class Viewer:
                 self._cameras[name] = {"pose": pose, "lost": lost, "pack": pack}
                 self._board.post(cameras=list(self._cameras.values()))
 
-    def show_run(self, run: Run) -> None:
+    def show_run(self, run: Run, trail: Array | None = None) -> None:
+        """`trail` has the poses of an object that was followed. Those of a run in progress are gathered here."""
         with self._lock:
             self._run, keep, going = run, self._board.keep, run.folder is None
             paths = [run.poses, *(poses for _, poses in run.other_paths.values())]
             parts: dict[str, Any] = {"path": keep("path", partial(shapes.path_pack, paths))}
             parts["presses"] = keep("presses", partial(shapes.presses_pack, run.presses)) if run.presses else None
+            trails = self._trails_after(run.map.objects) if going else [] if trail is None else [trail]
+            parts["trails"] = keep("trails", partial(shapes.path_pack, trails, shapes.TRAIL_COLOUR)) if trails else None
             due = not going or time.monotonic() - self._background_at > BACKGROUND_EVERY
             if due and self._is_new("background", run.map.background.tiles):
                 self._background_at = time.monotonic()
@@ -139,6 +144,11 @@ class Viewer:
         self._board.wait_until_shown()
         self._server.shutdown()
         self._server.server_close()
+
+    def _trails_after(self, objects: Sequence[MapObject]) -> list[Array]:
+        moving = [item for item in objects if item.motion != "at rest"]
+        self._trails = {x.id: [*self._trails.get(x.id, [])[-TRAIL:], x.T_world_object] for x in moving}
+        return [np.array(poses) for poses in self._trails.values()]
 
     def _is_new(self, slot: str, source: object) -> bool:
         before, self._sources[slot] = self._sources.get(slot), source

@@ -22,7 +22,7 @@ from objslam.io.pictures import BY_ERROR, BY_ORIGIN, colour_of, css_colour
 
 FACES, PATH_POINTS, PRESS_POINTS, PAINTING_VIEWS = 12_000, 2000, 200, 60
 PATH_COLOUR, LOST_COLOUR = np.array([35, 70, 105]), np.array([215, 50, 50])
-PRESS_COLOUR = np.array([150, 60, 0])
+PRESS_COLOUR, TRAIL_COLOUR = np.array([150, 60, 0]), np.array([160, 60, 200])
 CAMERA_LENGTH, PALE = 0.05, 0.78
 COLOURINGS = [
     {"title": BY_ORIGIN.title, "legend": BY_ORIGIN.legend, "lit": False},
@@ -30,7 +30,8 @@ COLOURINGS = [
     {"title": BY_ERROR.title, "legend": BY_ERROR.legend, "lit": False},
     {"title": "By object", "legend": [], "lit": True, "note": "As in the masks and the report."},
 ]
-KEYS = {"grasp": css_colour(GRASP_COLOUR), "path": css_colour(PATH_COLOUR), "press": css_colour(PRESS_COLOUR)}
+_KEYS = {"grasp": GRASP_COLOUR, "path": PATH_COLOUR, "press": PRESS_COLOUR, "trail": TRAIL_COLOUR}
+KEYS = {name: css_colour(colour) for name, colour in _KEYS.items()}
 
 
 def _packed(
@@ -71,10 +72,10 @@ def presses_pack(presses: Sequence[Contact]) -> bytes:
     return _packed(points, [PRESS_COLOUR])
 
 
-def path_pack(paths: Sequence[Array]) -> bytes:
+def path_pack(paths: Sequence[Array], colour: Array = PATH_COLOUR) -> bytes:
     """Pairs of points."""
     lines = [poses[:: len(poses) // PATH_POINTS + 1, :3, 3] for poses in paths]
-    return _packed(np.vstack([np.repeat(line, 2, axis=0)[1:-1] for line in lines]), [PATH_COLOUR])
+    return _packed(np.vstack([np.repeat(line, 2, axis=0)[1:-1] for line in lines]), [colour])
 
 
 def camera_pack(camera: Camera, lost: bool) -> bytes:

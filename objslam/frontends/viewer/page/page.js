@@ -77,6 +77,7 @@ function showLegend() {
   const { legend, note } = state.colourings[$("#colouring").selectedIndex], keys = [...legend];
   if (state.objects.some((item) => item.grasps?.rows.length)) keys.push([state.keys.grasp, "the gripper, in a grasp"]);
   if (state.presses) keys.push([state.keys.press, "dots: where a gel pressed"]);
+  if (state.trails) keys.push([state.keys.trail, "the way that an object has come"]);
   keys.push([state.keys.path, "the camera and its path"]);
   const entries = keys.map(([colour, meaning]) => element("span", {}, swatch(colour), meaning));
   if ($("#background").checked && legend.length) entries.push(element("span", {}, "Pale dots are the background."));
@@ -122,7 +123,7 @@ function things() {
     const grasp = !faded && (!chosen || item.id === chosen) && item.grasps?.rows[rank];
     return [{ ...item, faded, outlined: true }, { pack: grasp?.pack, id: item.id }];
   });
-  all.push({ pack: state.path, lines: true }, { pack: state.presses, size: PRESS });
+  all.push({ pack: state.path, lines: true }, { pack: state.trails, lines: true }, { pack: state.presses, size: PRESS });
   all.push(...(state.cameras ?? []).map((camera) => ({ ...camera, lines: true })));
   if ($("#background").checked) all.push({ pack: state.background, size: SURFEL });
   return all.filter((thing) => thing.pack);
@@ -205,7 +206,7 @@ async function loadPicture([name, path]) {
 async function take(next) {
   const grasps = next.objects.flatMap((item) => item.grasps?.rows ?? []);
   const packs = [...next.objects, ...grasps, ...(next.cameras ?? [])].map((each) => each.pack);
-  const paths = new Set([...packs, next.path, next.presses, next.background].filter(Boolean));
+  const paths = new Set([...packs, next.path, next.trails, next.presses, next.background].filter(Boolean));
   const loadPack = async (path) => {
     const bytes = await blob(path);
     if (bytes) drawing.add(path, bytes);
