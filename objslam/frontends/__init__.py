@@ -1,1 +1,1 @@
-"""The command line and the viewer."""
+"""The command line, the viewer and the ROS 2 node."""

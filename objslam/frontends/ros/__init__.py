@@ -1,0 +1,1 @@
+"""The ROS 2 node. Only `objslam ros` imports it, since it needs rclpy."""
