@@ -1,65 +1,61 @@
 """Empty a simulated bin into a tray, looking again after each pick. Usage: 06_empty_a_bin.py [MESH ...]"""
 
 import sys
+from itertools import product
 
 import numpy as np
 
 import objslam
 
 TOOLS = objslam.Gripper(approach=0.12), objslam.Suction(approach=0.12)
-REACH = objslam.Reach(tilt=np.radians(50))
+GENTLE, FIRM = objslam.Reach(tilt=0.9), objslam.Reach(tilt=1.1, disturbing=True)
 
 
 def via(T: np.ndarray) -> list[np.ndarray]:
     """Down from a safe height to where the straight way in begins, and in."""
-    before = T.copy()
-    before[:3, 3] -= TOOLS[0].approach * T[:3, 2]
-    above = before.copy()
-    above[2, 3] = 0.36
-    return [above, before, T]
+    before = T - np.outer(TOOLS[0].approach * T[:, 2], (0, 0, 0, 1))
+    return [before + np.outer((0, 0, 0.36 - before[2, 3], 0), (0, 0, 0, 1)), before, T]
+
+
+def choose(cell: objslam.Cell, slam: objslam.Slam, tools: tuple, reach: objslam.Reach) -> tuple | None:
+    """The best grasp in the bin that has a clear way down to it, and a place in the tray."""
+    inside = [x.id for x in slam.map.objects if (abs(x.box.mean(axis=0)) < cell.bin[1])[:2].all()]
+    offers = [(x, n, tool) for n, tool in product(inside, tools) for x in slam.grasps(n, tool, 3, reach).grasps]
+    for grasp, number, tool in sorted(offers, key=lambda offer: -offer[0].score):
+        if slam.check_path(via(grasp.T_world_gripper)[:2], grasp.opening, gripper=tool).rooms.min() >= 0:
+            for place in slam.placements(number, grasp, cell.tray, tool, 1, reach):
+                return number, tool, grasp, place
+    return None
 
 
 def empty(cell: objslam.Cell, slam: objslam.Slam, tools: tuple = TOOLS, rounds: int = 20) -> list[str]:
     """Returns what became of each attempt."""
     middle, tray, outcomes, idle = cell.bin.mean(axis=0), cell.tray.mean(axis=0), list[str](), 0
     for turn in range(rounds):
-        slam.process(cell.look(tray + np.array([0.1, 0, 0.75]), tray))
+        slam.process(cell.look(tray + np.array([0.1, 0, 0.8]), tray))
         for angle in 0.7 * turn + np.radians([0, 120, 240]):
             slam.process(cell.look(middle + np.array([0.2 * np.cos(angle), 0.2 * np.sin(angle), 0.55]), middle))
         slam.wait()
-        inside = [x.id for x in slam.map.objects if (abs(x.box.mean(axis=0) - middle) < cell.bin[1])[:2].all()]
-        offers = [
-            (x, number, tool) for number in inside for tool in tools for x in slam.grasps(number, tool, 3, REACH).grasps
-        ]
-        for grasp, number, tool in sorted(offers, key=lambda offer: -offer[0].score):
-            way_in = via(grasp.T_world_gripper)
-            places = slam.placements(
-                number, grasp, cell.tray + np.array([[0.03, 0.03, 0], [-0.03, -0.03, 0.1]]), tool, 1, REACH
-            )
-            if places and slam.check_path(way_in[:2], grasp.opening, gripper=tool).rooms.min() >= 0:
-                break
-        else:
-            if (idle := idle + 1) == (3 if inside else 2):
-                break
-            continue
-        cell.mount(tool, way_in[0])
-        cell.open(grasp.opening)
-        cell.move(*way_in)
-        cell.close()
-        slam.process(cell.frame())
-        slam.attach(number)
-        cell.move(*way_in[1::-1])
-        slam.process(cell.frame())
-        if slam.held(number) != "missed":
-            way_down = via(places[0].T_world_gripper)
+        pick = choose(cell, slam, tools, GENTLE) or choose(cell, slam, tools, FIRM)
+        if (idle := 0 if pick else idle + 1) == 3:
+            break
+        if pick:
+            number, tool, grasp, place = pick
+            cell.mount(tool, (way_in := via(grasp.T_world_gripper))[0])
+            cell.open(grasp.opening)
+            cell.move(*way_in)
+            cell.close()
+            slam.process(cell.frame())
+            slam.attach(number)
+            cell.move(*way_in[1::-1])
+            slam.process(cell.frame())
+            way_down = via(place.T_world_gripper) * (slam.held(number) != "missed")
             cell.move(*way_down)
             slam.process(cell.frame())
-            cell.open(places[0].opening)
+            cell.open(place.opening)
             slam.release(number)
             cell.move(*way_down[1::-1])
-        cell.open(grasp.opening)
-        outcomes.append(slam.held(number))
-        idle = 0
+            outcomes.append(slam.held(number))
     return outcomes
 
 

@@ -75,7 +75,7 @@ def _too_wide(body: Body, tool: Tool, floor: Array) -> str | None:
     narrowest = np.ptp(level @ [np.cos(angles), np.sin(angles)], axis=0).min()
     if not isinstance(tool, Gripper) or narrowest < tool.opening - 2 * CLEARANCE:
         return None
-    return f"it is {1000 * narrowest:.0f} mm across as it lies, and the jaws open to {1000 * tool.opening:.0f}"
+    return f"it is {1000 * narrowest:.0f} mm across as it lies, and the jaws take {1000 * (tool.opening - 2 * CLEARANCE):.0f}"
 
 
 def _misfit(tool: Tool, too_wide: str | None, any_sides: bool) -> str:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from objslam.core.relations import BACKGROUND
 from objslam.geometry.arrays import Array, inner_kernel, kernel
 from objslam.geometry.painted import cell_numbers
 from objslam.planning.views import EMPTY, Views, looked_at
@@ -12,7 +13,7 @@ CELL = 0.024  # discs are passed over a cube at a time
 NORMAL, RADIUS, PAD, OWNER = 3, 6, 7, 8  # columns of a disc, after its middle
 LEAST_PAD = 0.0015
 NOBODY = -1
-SHADOW_CELL, IN_THE_WAY = 0.004, 3  # of an object's outline; discs
+WAY_OUT, SHADOW_CELL, IN_THE_WAY = 0.1, 0.004, 3  # how far an object is drawn back; its outline's cells; discs
 
 
 class Obstacles(NamedTuple):
@@ -119,7 +120,7 @@ def lowest(plane: Array, T: Array, boxes: Array) -> float:
 
 
 @kernel
-def in_the_way(world: Obstacles, views: Views, points: Array, number: int, T: Array, travel: float) -> int:
+def in_the_way(world: Obstacles, views: Views, points: Array, number: int, loose: bool, T: Array) -> int:
     """The owner of what an object would meet if it were drawn back along a pose's z, or NOBODY.
 
     What only brushes its outline does not count, since it may lie against a wall. Nor does guessed surface.
@@ -140,9 +141,10 @@ def in_the_way(world: Obstacles, views: Views, points: Array, number: int, T: Ar
         for disc in world.discs[world.starts[n] : world.starts[n + 1] if near else 0]:
             x, y, z = in_frame(T, disc)
             i, j = int((x - left) / SHADOW_CELL), int((y - top) / SHADOW_CELL)
-            if disc[OWNER] != number and 2 <= i < len(fronts) - 2 and 2 <= j < fronts.shape[1] - 2:
+            counts = disc[OWNER] == BACKGROUND if loose else disc[OWNER] != number
+            if counts and 2 <= i < len(fronts) - 2 and 2 <= j < fronts.shape[1] - 2:
                 within = max(fronts[i - 2, j], fronts[i + 2, j], fronts[i, j - 2], fronts[i, j + 2]) < 9
-                if within and -travel < z - fronts[i, j] < -disc[PAD]:
+                if within and -WAY_OUT < z - fronts[i, j] < -disc[PAD]:
                     x, y, z = disc[:NORMAL] + 2 * SHADOW_CELL * disc[NORMAL:RADIUS]
                     met += looked_at(views, x, y, z) == EMPTY
                 if met >= IN_THE_WAY:

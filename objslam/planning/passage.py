@@ -12,7 +12,7 @@ from objslam.planning.candidates import CLEARANCE
 from objslam.planning.obstacles import NOBODY, OWNER, Obstacles, along, halved, in_frame, in_the_way, lowest, room
 from objslam.planning.views import Sighted, Views, sighted
 
-FLOOR_GAP, ENOUGH_ROOM, WAY_OUT = 0.002, 0.005, 0.1
+FLOOR_GAP, ENOUGH_ROOM = 0.002, 0.005
 GAP_STEP, SPARES = 0.002, (6, 11, 18)  # openings are tabulated; the steps by which one exceeds the object's width
 SAME_WAY = np.cos(np.radians(5))
 FINE, COARSE = 0.006, 0.018  # between the points of a small box that are looked for, and of a large one
@@ -34,6 +34,7 @@ class Verdict(IntEnum):
 class World(NamedTuple):
     obstacles: Obstacles
     views: Views
+    loose: bool = False  # objects give way to one that is drawn out
 
 
 class Trials(NamedTuple):
@@ -141,7 +142,7 @@ def first_clear(world: World, table: Array, trials: Trials, points: Array, numbe
             if gap >= 0:
                 if way == tried:
                     ways[way], tried = T[:3, 2], tried + 1
-                    blockers[way] = in_the_way(world.obstacles, world.views, points, number, T, WAY_OUT)
+                    blockers[way] = in_the_way(world.obstacles, world.views, points, number, world.loose, T)
                 verdict, blocker = Verdict.TRAPPED.value, blockers[way]
                 if blocker == NOBODY:
                     verdict = Verdict.CLEAR.value - worst_sighted(world.views, T, boxes[1:], unknown[met : met + 1])

@@ -51,12 +51,12 @@ class Planner:
             raise InputError(f"{count} grasps were asked for; ask for one or more")
         if item.motion != "at rest":
             found = Grasps(number, [], "it is held already" if item.motion == "attached" else "it is moving")
-        elif item.carries:
+        elif item.carries and not reach.disturbing:
             found = Grasps(number, [], f"it carries object {' and '.join(map(str, item.carries))}, which must go first")
         else:
             body = self._body(item)
             world = self._world(body.points, _span(tool), self._floor(body.points), item.box.mean(axis=0)[None], body)
-            found = grasps_of(body, world, tool, reach, count)
+            found = grasps_of(body, world._replace(loose=reach.disturbing), tool, reach, count)
         return replace(found, warnings=self._warnings)
 
     def measured(self, number: int) -> tuple[Array, Array]:

@@ -17,6 +17,7 @@ class Reach:
     direction: Sequence[float] | None = None  # of the best approach, in the world; by default down
     tilt: float = np.radians(93)  # the largest angle from that
     test: Callable[[Array], bool] | None = None  # whether the arm can take a `T_world_gripper`
+    disturbing: bool = False  # whether other objects may be tipped or pushed aside as it leaves
 
     def __post_init__(self) -> None:
         direction = np.array((0, 0, 1) if self.direction is None else self.direction, float)

@@ -20,7 +20,7 @@ BIN = np.array([[-0.2, -0.15, 0.0], [0.2, 0.15, 0.12]])
 TRAY = np.array([[-0.28, 0.24, 0.0], [0.28, 0.66, 0.04]])
 WALL, FLOOR, POSE_NOISE = 0.006, 0.01, 0.0003
 KINDS = ("box", "can", "fruit", "tool", "toy")
-T_TOOL_CAMERA = rigid(None, (0, -0.09, -0.2)) @ exp(np.array([-0.2, 0, 0, 0, 0, 0]))
+T_TOOL_CAMERA = rigid(None, (0, -0.11, -0.17)) @ exp(np.array([-0.2, 0, 0, 0, 0, 0]))
 
 
 def _container(inside: Array) -> list[Array]:
