@@ -1,7 +1,10 @@
 """The live path: a scan played at 30 fps with the detector and the viewer on, and then a long run."""
 
+import itertools
+import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +12,7 @@ import psutil
 import typer
 
 from benchmarks.common import WORK, print_header, print_row, recorded, simulators
-from objslam import Address, Config, Frame, Slam, open_recording, run
+from objslam import Address, Config, Frame, InputError, Slam, open_recording, run
 from objslam.geometry.rig import Lens
 from objslam.io.sources import open_folder
 from objslam.io.sources.realsense import Optics, Shot
@@ -56,6 +59,33 @@ def _played(simulator: Simulator) -> list[float]:
     return [tracked, result.latency_p99_ms or np.nan, delays[0] if delays else np.nan, len(result.map.objects)]
 
 
+def _planning_meanwhile(simulator: Simulator, asking: bool) -> list[float]:
+    """Another thread asks for the grasps of one object after another, twice a second."""
+    running, stop, milliseconds = list[Slam](), threading.Event(), list[float]()
+
+    def ask() -> None:
+        for count in itertools.count():
+            if stop.wait(0.5):
+                return
+            if asking and running and (objects := running[0].map.objects):
+                start = time.perf_counter()
+                with suppress(InputError):  # it has just left the map
+                    running[0].grasps(objects[count % len(objects)].id)
+                    milliseconds.append(1000 * (time.perf_counter() - start))
+
+    def watch(slam: Slam) -> None:
+        running[:] = [slam]
+        if slam.status.time - EPOCH > (len(simulator) - 10) / FRAME_RATE:
+            stop.set()
+
+    (asker := threading.Thread(target=ask, daemon=True)).start()
+    source, config = open_recording(_recording(simulator)), Config(real_time=True)
+    result = run(source, WORK / "run", config, overwrite=True, on_frame=watch)
+    stop.set()
+    asker.join()
+    return [len(milliseconds), *np.percentile(milliseconds or [np.nan], (50, 95)), result.dropped]
+
+
 def _to_and_fro(frames: int) -> Iterator[Frame]:
     """With fresh noise in each frame, so that no two are alike."""
     scan, rng = open_folder(recorded("scan", simulators("scan", 1)[0])), np.random.default_rng(0)
@@ -84,6 +114,9 @@ def main(seeds: int = 3, frames: int = 18_000) -> None:
     print_header("seed", "tracked, %", "latency at 99%, ms", "new object after, s", "objects of 10")
     for simulator in simulators("scan", seeds):
         print_row(simulator.spec.seed, *_played(simulator))
+    print_header("seed", "calls of slam.grasps", "median, ms", "at 95%, ms", "frames dropped")
+    for simulator, asking in itertools.product(simulators("scan", seeds), (False, True)):
+        print_row(simulator.spec.seed, *_planning_meanwhile(simulator, asking))
     if frames:
         _long_run(frames)
 

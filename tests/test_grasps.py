@@ -124,6 +124,13 @@ def test_nothing_is_offered_that_cannot_leave_the_way_it_came():
     assert free and not caught.grasps and "cannot leave" in caught.reason
 
 
+def test_a_thin_wall_that_is_seen_edge_on_is_kept_clear_of():
+    wall = block((0.4, 0.004, 0.14), (0, 0.07, 0), category=FIXTURE)
+    run = seen([can(0.02, 0.06, (0, 0, 0)), wall], around(0, (0, 0.07, 0.04), distance=0.7, elevation=65))
+    ((_, grasps, _),) = run.grasps(count=30)
+    assert grasps and not any(inside(Gripper(), x, filled((-0.2, 0.068, 0), (0.2, 0.072, 0.14))) for x in grasps)
+
+
 def test_a_warning_about_the_poses_comes_with_the_grasps(crate):
     assert not crate[0].grasps()[0].warnings
     assert "26 mm" in replace(crate[0], robot_disagreement=0.026).grasps()[0].warnings[0]
@@ -212,6 +219,7 @@ def test_a_running_map_gives_a_finished_maps_grasps_from_the_top_of_a_stack_down
         slam.wait()
         lower, upper = sorted(slam.map.objects, key=lambda item: item.T_world_object[2, 3])
         early, blocked = slam.grasps(upper.id), slam.grasps(lower.id)
+        assert slam.grasps(lower.id, reach=Reach(disturbing=True)).grasps
         with pytest.raises(InputError, match="not in the map"):
             slam.grasps(99)
         result = slam.finish()

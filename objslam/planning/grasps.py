@@ -73,9 +73,9 @@ def _clear(body: Body, world: World, tool: Tool, reach: Reach, found: Candidates
 def _too_wide(body: Body, tool: Tool, floor: Array) -> str | None:
     angles, level = np.linspace(0, np.pi, 36), body.points @ frame_on(floor, body.centre)[:3, :2]
     narrowest = np.ptp(level @ [np.cos(angles), np.sin(angles)], axis=0).min()
-    if not isinstance(tool, Gripper) or narrowest < tool.opening - 2 * CLEARANCE:
+    if not isinstance(tool, Gripper) or narrowest < (widest := tool.opening - 2 * CLEARANCE):
         return None
-    return f"it is {1000 * narrowest:.0f} mm across as it lies, and the jaws take {1000 * (tool.opening - 2 * CLEARANCE):.0f}"
+    return f"it is {1000 * narrowest:.0f} mm across as it lies, and the jaws take {1000 * widest:.0f}"
 
 
 def _misfit(tool: Tool, too_wide: str | None, any_sides: bool) -> str:

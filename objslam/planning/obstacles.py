@@ -6,10 +6,9 @@ import numpy as np
 
 from objslam.core.relations import BACKGROUND
 from objslam.geometry.arrays import Array, inner_kernel, kernel
-from objslam.geometry.painted import cell_numbers
 from objslam.planning.views import EMPTY, Views, looked_at
 
-CELL = 0.024  # discs are passed over a cube at a time
+CELL, TABLE = 0.024, 40  # discs are passed over a cube at a time; cubes along a side of their table
 NORMAL, RADIUS, PAD, OWNER = 3, 6, 7, 8  # columns of a disc, after its middle
 LEAST_PAD = 0.0015
 NOBODY = -1
@@ -24,31 +23,39 @@ class Obstacles(NamedTuple):
 
 def discs_of(points: Array, normals: Array, spacing: float, sigmas: Array | float, owner: int) -> Array:
     """They cover a surface that was sampled that far apart, and are padded by its deviation."""
-    discs = np.empty((len(points), 9))
+    discs = np.empty((len(points), 9), np.float32)
     discs[:, :NORMAL], discs[:, NORMAL:RADIUS], discs[:, RADIUS] = points, normals, 0.6 * spacing
     discs[:, PAD], discs[:, OWNER] = np.maximum(sigmas, LEAST_PAD), owner
     return discs
 
 
 @kernel
-def _cubes(discs: Array, starts: Array) -> Array:
+def _sorted(discs: Array) -> Obstacles:
+    """Cubes that are a whole table apart become one, whose radius then holds both."""
+    numbers, starts = np.zeros(len(discs), np.int64), np.zeros(TABLE**3 + 1, np.int64)
+    for i in range(len(discs)):
+        for k in range(3):
+            numbers[i] = TABLE * numbers[i] + int(np.floor(discs[i, k] / CELL)) % TABLE
+        starts[numbers[i] + 1] += 1
+    filled, placed = np.cumsum(starts), np.empty_like(discs)
+    starts = filled[np.append(np.flatnonzero(starts[1:]), TABLE**3)]
+    for i, number in enumerate(numbers):
+        for k in range(discs.shape[1]):
+            placed[filled[number], k] = discs[i, k]
+        filled[number] += 1
     cubes = np.zeros((len(starts) - 1, 4))
-    for n, cube in enumerate(cubes):
-        for disc in discs[starts[n] : starts[n + 1]]:
+    for n in range(len(cubes)):
+        for i in range(starts[n], starts[n + 1]):
             for k in range(3):
-                cube[k] += disc[k] / (starts[n + 1] - starts[n])
-        for disc in discs[starts[n] : starts[n + 1]]:
-            apart = np.sqrt((disc[0] - cube[0]) ** 2 + (disc[1] - cube[1]) ** 2 + (disc[2] - cube[2]) ** 2)
-            cube[3] = max(cube[3], apart + disc[RADIUS] + disc[PAD])
-    return cubes
+                cubes[n, k] += placed[i, k] / (starts[n + 1] - starts[n])
+        for i in range(starts[n], starts[n + 1]):
+            x, y, z = placed[i, 0] - cubes[n, 0], placed[i, 1] - cubes[n, 1], placed[i, 2] - cubes[n, 2]
+            cubes[n, 3] = max(cubes[n, 3], np.sqrt(x * x + y * y + z * z) + placed[i, RADIUS] + placed[i, PAD])
+    return Obstacles(placed, starts, cubes)
 
 
 def obstacles_of(parts: list[Array]) -> Obstacles:
-    discs = np.vstack(parts)
-    numbers = cell_numbers(discs[:, :3], CELL) if len(discs) else np.empty(0, int)
-    discs, numbers = discs[order := np.argsort(numbers)], numbers[order]
-    starts = np.append(np.flatnonzero(np.diff(numbers, prepend=-1)), len(discs))
-    return Obstacles(discs, starts, _cubes(discs, starts))
+    return _sorted(np.vstack(parts))
 
 
 def halved(boxes: Array) -> Array:
@@ -67,6 +74,25 @@ def along(T: Array, k: int, x: float, y: float, z: float) -> float:
 def in_frame(T: Array, row: Array) -> tuple[float, float, float]:
     x, y, z = row[0] - T[0, 3], row[1] - T[1, 3], row[2] - T[2, 3]
     return along(T, 0, x, y, z), along(T, 1, x, y, z), along(T, 2, x, y, z)
+
+
+@inner_kernel
+def _outside(boxes: Array, x: float, y: float, z: float) -> float:
+    """At least how far a point in their frame is from halved boxes; negative inside."""
+    apart = 9.0
+    for n in range(len(boxes)):
+        across = max(abs(abs(x) - boxes[n, 0]) - boxes[n, 3], abs(y) - boxes[n, 4])
+        apart = min(apart, max(across, abs(z - boxes[n, 2]) - boxes[n, 5]))
+    return apart
+
+
+@inner_kernel
+def holds_any(T: Array, boxes: Array, points: Array) -> bool:
+    for point in points:
+        x, y, z = in_frame(T, point)
+        if _outside(boxes, x, y, z) < 0:
+            return True
+    return False
 
 
 @inner_kernel
@@ -90,16 +116,25 @@ def room(world: Obstacles, T: Array, boxes: Array, gripped: int, enough: float, 
 
     The first box may touch the `gripped` object. `culprits` are the discs last hit, which are tried first.
     """
-    least = enough
+    least, widest, front = enough, 0.0, -9.0
+    for box in boxes:
+        widest, front = max(widest, box[4]), max(front, box[2] + box[5])
     for n, index in enumerate(culprits):
         if index >= 0 and _gap(world.discs[index], T, boxes, int(world.discs[index, OWNER] == gripped)) < 0:
             culprits[0], culprits[n] = index, culprits[0]
             return -1e-6
     for n, cube in enumerate(world.cubes):
-        (x, y, z), apart = in_frame(T, cube), 9.0
-        for box in boxes:
-            apart = min(apart, max(abs(abs(x) - box[0]) - box[3], abs(y) - box[4], abs(z - box[2]) - box[5]))
-        for index in range(world.starts[n], world.starts[n + 1] if apart < cube[3] + least else 0):
+        x, y, z = in_frame(T, cube)
+        if (
+            abs(y) > widest + cube[3] + least
+            or z > front + cube[3] + least
+            or _outside(boxes, x, y, z) > cube[3] + least
+        ):
+            continue
+        for index in range(world.starts[n], world.starts[n + 1]):
+            x, y, z = in_frame(T, world.discs[index])
+            if _outside(boxes, x, y, z) > world.discs[index, RADIUS] + world.discs[index, PAD] + least:
+                continue
             least = min(least, _gap(world.discs[index], T, boxes, int(world.discs[index, OWNER] == gripped)))
             if least < 0:
                 for k in range(len(culprits) - 1, 0, -1):

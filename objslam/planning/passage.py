@@ -9,11 +9,11 @@ import numpy as np
 from objslam.core.tools import Gripper, Tool
 from objslam.geometry.arrays import Array, inner_kernel, kernel
 from objslam.planning.candidates import CLEARANCE
-from objslam.planning.obstacles import NOBODY, OWNER, Obstacles, along, halved, in_frame, in_the_way, lowest, room
+from objslam.planning.obstacles import NOBODY, OWNER, Obstacles, along, halved, holds_any, in_the_way, lowest, room
 from objslam.planning.views import Sighted, Views, sighted
 
 FLOOR_GAP, ENOUGH_ROOM = 0.002, 0.005
-GAP_STEP, SPARES = 0.002, (6, 11, 18)  # openings are tabulated; the steps by which one exceeds the object's width
+GAP_STEP, SPARES = 0.002, (11, 6, 18)  # openings are tabulated; the steps by which one exceeds the object's width
 SAME_WAY = np.cos(np.radians(5))
 FINE, COARSE = 0.006, 0.018  # between the points of a small box that are looked for, and of a large one
 
@@ -95,16 +95,6 @@ def worst_sighted(views: Views, T: Array, boxes: Array, unknown: Array) -> int:
 
 
 @inner_kernel
-def _holds_any(T: Array, boxes: Array, points: Array) -> bool:
-    for point in points:
-        x, y, z = in_frame(T, point)
-        for box in boxes:
-            if abs(abs(x) - box[0]) < box[3] and abs(y) < box[4] and abs(z - box[2]) < box[5]:
-                return True
-    return False
-
-
-@inner_kernel
 def _open(boxes: Array, table: Array, step: int, shut: Array) -> None:
     """Fill in the boxes of that opening. Of jaws, the first is what the tips sweep as they close."""
     for n, k in np.ndindex(boxes.shape):
@@ -133,12 +123,14 @@ def first_clear(world: World, table: Array, trials: Trials, points: Array, numbe
             if (m and step == trials.steps[n, m - 1]) or trials.rooms[n] >= ENOUGH_ROOM:
                 break
             _open(boxes, table, step, trials.shut[n])
-            if _holds_any(T, boxes[1:], unknown[:met]):
+            if holds_any(T, boxes[1:], unknown[:met]):
                 continue
             verdict, gap, blocker = Verdict.MEETS_THE_FLOOR.value, -1.0, NOBODY
             if lowest(world.views.floor, T, boxes) > FLOOR_GAP:
                 verdict, gap = Verdict.COLLIDES.value, room(world.obstacles, T, boxes, number, ENOUGH_ROOM, culprits)
                 blocker = int(world.obstacles.discs[culprits[0], OWNER]) if gap < 0 else NOBODY
+            if trials.verdicts[n] >= Verdict.PRESUMED and gap < trials.rooms[n]:
+                continue
             if gap >= 0:
                 if way == tried:
                     ways[way], tried = T[:3, 2], tried + 1

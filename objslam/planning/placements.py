@@ -100,7 +100,7 @@ def _lowered(undersides: Array, tops: Array, discs: Array, sites: Array) -> Arra
 
 def _level_discs(discs: Array, T_level_world: Array) -> Array:
     """Broad ones are quartered, so that a small thing finds enough of them under it."""
-    discs = discs.copy()
+    discs = discs.astype(float)
     discs[:, :3] = apply(T_level_world, discs[:, :3])
     discs[:, NORMAL:RADIUS] = discs[:, NORMAL:RADIUS] @ T_level_world[:3, :3].T
     broad = (discs[:, RADIUS] > CELL) & (discs[:, NORMAL + 2] > BEARING)

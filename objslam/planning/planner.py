@@ -24,9 +24,18 @@ from objslam.planning.passage import World
 from objslam.planning.paths import PathCheck, check
 from objslam.planning.placements import Placement, placements_of
 from objslam.planning.reach import Reach
-from objslam.planning.views import MOST_VIEWS, Keyframes, Picture, best_views, picture_of, under_cover, views_of
+from objslam.planning.views import (
+    MOST_VIEWS,
+    Keyframes,
+    Picture,
+    best_views,
+    picture_of,
+    rims_of,
+    under_cover,
+    views_of,
+)
 
-NEIGHBOUR_SPACING, NEIGHBOUR_SIGMA = 0.007, 0.002
+NEIGHBOUR_SPACING, NEIGHBOUR_SIGMA, RIM_PAD = 0.007, 0.002, 0.005
 AROUND, WALLS, HELD_WITHIN = 0.3, 0.4, 0.02  # metres: of a place to put things; of what could carry a shelf; of a grasp
 MAX_POSES, MAX_LEG = 10_000, 5.0
 
@@ -43,6 +52,7 @@ class Planner:
     ) -> None:
         self._map, self._keyframes, self._presses = object_map, keyframes, presses
         self._warnings = (robot_warning(robot_disagreement),) if robot_disagreement else ()
+        self._rim_points = dict[tuple[int, ...], Array]()
         self._pictures, self._discs, self._bodies = dict[int, Picture](), dict[int, Array](), dict[int, Body]()
 
     def grasps(self, number: int, tool: Tool, count: int, reach: Reach) -> Grasps:
@@ -163,6 +173,21 @@ class Planner:
             self._discs[item.id] = discs_of(*placed, NEIGHBOUR_SPACING, NEIGHBOUR_SIGMA, item.id)
         return self._discs[item.id]
 
+    def _rims(self, chosen: list[int]) -> Array:
+        """Of those keyframes, less what is on an object, or has gone since."""
+        if (key := tuple(sorted(chosen))) not in self._rim_points:
+            points, (frames, _, poses) = np.empty((0, 3)), self._keyframes
+            for i in key:
+                kept = points[~frames[i].sight(points, poses[i]).through]
+                points = np.vstack([kept, apply(poses[i], rims_of(self._picture(i)))])
+            for item in self._map.objects:
+                near = np.flatnonzero(
+                    (np.abs(points - item.box.mean(axis=0)) < np.ptp(item.box, axis=0) / 2).all(axis=1)
+                )
+                points = np.delete(points, near[item.base_distance(points[near]) < VOXEL], axis=0)
+            self._rim_points[key] = points
+        return self._rim_points[key]
+
     def _world(
         self,
         places: Array,
@@ -190,6 +215,8 @@ class Planner:
                 parts.append(self._neighbour(item))
         chosen = list(dict.fromkeys(i for place in looked_at for i in best_views(self._keyframes, place)))
         chosen = chosen or sorted(self._keyframes.labels)[-1:]
+        rims = (rims := self._rims(chosen))[((rims > low) & (rims < high)).all(axis=1)]
+        parts.append(discs_of(rims, np.zeros(3), 0.0, RIM_PAD, BACKGROUND))
         views = views_of([self._picture(i) for i in chosen], self._keyframes.poses[chosen], floor)
         return World(obstacles_of(parts), under_cover(views, looked_at[0], points, normals))
 

@@ -20,6 +20,7 @@ from objslam.geometry.transforms import apply, invert
 WIDTH, MOST_VIEWS, LATEST, FAR_VIEW = 320, 6, 3, 1.5
 SAME_VIEW, OTHER_SIDE = 0.08, 0.25  # distances between cameras, as shares of their range
 BASELINE, RAGGED = 0.1, 3  # the widest stereo shadows allowed for, and pixels lost at any edge
+STANDS_OUT = 0.05  # a step, as a share of the depth
 FRINGE = 0.015  # how far into an object's shadow
 PLUMB, PLUMB_STEP = 0.3, 0.02  # how far above space that was seen
 FAR_AWAY = np.float32(99)
@@ -92,6 +93,16 @@ def picture_of(frame: Frame, labels: Array) -> Picture:
     fronts = (rims < FAR_AWAY) * rims * (1 - (boxes[:, 2:4].max(axis=1) + RAGGED) / camera.fx)
     empty[closed] = np.maximum(fronts, NEAREST)[pieces]
     return Picture(depth, empty, labels, np.array(camera[:4]))
+
+
+def rims_of(picture: Picture) -> Array:
+    """Points in the camera's frame where the background stands out. A thin rim or a cable has no surfels."""
+    depth, (fx, fy, cx, cy), square = picture.depth, picture.lens, np.ones((5, 5), np.uint8)
+    behind = cv2.dilate(np.where(depth > 0, depth, np.abs(picture.empty)), square)
+    rims = (depth > NEAREST) & (behind > depth * np.float32(1 + STANDS_OUT)) & (cv2.dilate(picture.labels, square) == 0)
+    rims &= cv2.boxFilter(rims.view(np.uint8), -1, (3, 3), normalize=False) > 2  # a lone pixel is noise
+    v, u = np.divmod(np.flatnonzero(rims)[::2], depth.shape[1])
+    return depth[v, u, None] * np.column_stack([(u - cx) / fx, (v - cy) / fy, np.ones(len(u))])
 
 
 def _shows(keyframes: Keyframes, index: int, place: Array) -> bool:

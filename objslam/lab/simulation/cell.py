@@ -74,6 +74,11 @@ class Cell:
         self._fixtures, self._stage = [_drawn(*x) for x in zip(fixtures, colours, strict=True)], Stage(width, seed=seed)
         self.collisions = 0  # moves in which the tool met the bin, the tray or the table
 
+    @property
+    def truth(self) -> list[TrueObject]:
+        """The things where they are now, then the boards of the bin and the tray."""
+        return [each.moved(self._physics.pose(n)) for n, each in enumerate(self._things)] + self._fixtures
+
     def count_in(self, box: Array) -> int:
         """How many things truly are over that box."""
         centres = np.array([self._physics.centre(n) for n in range(len(self._things))])
@@ -85,8 +90,7 @@ class Cell:
         hand = [
             _drawn(box, (225, 225, 225)).moved(T) for box in physics.tool.boxes(physics.gap) if np.ptp(box, 0).all()
         ]
-        things = [each.moved(physics.pose(n)) for n, each in enumerate(self._things)]
-        shot = self._stage.shoot(things + self._fixtures + hand, T @ T_TOOL_CAMERA, rate=1)
+        shot = self._stage.shoot(self.truth + hand, T @ T_TOOL_CAMERA, rate=1)
         T = T @ T_TOOL_CAMERA @ exp(self._rng.normal(0, POSE_NOISE, 6))
         return Frame(shot.time, shot.colour, shot.depth, shot.camera, shot.masks if masks else None, T)
 
