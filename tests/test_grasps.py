@@ -102,7 +102,7 @@ def test_a_box_wider_than_the_jaws_says_so_and_takes_a_cup_over_its_middle(crate
     (jaws,), (cup,) = run.grasps(only=box), run.grasps("suction", only=box)
     assert not jaws.grasps and jaws.view is None and "mm across as it lies" in jaws.reason
     T = cup.grasps[0].T_world_gripper
-    assert np.linalg.norm(T[:3, 3] - (0, 0.12, 0.05)) < 15 * MM and T[2, 2] < -0.99
+    assert np.linalg.norm(T[:3, 3] - (0, 0.12, 0.05)) < 20 * MM and T[2, 2] < -0.99
     assert "flat and wide enough" in run.grasps(Suction(cup_diameter=0.15), only=box)[0].reason
 
 

@@ -30,7 +30,6 @@ from objslam.planning.views import (
     Picture,
     best_views,
     picture_of,
-    rims_of,
     under_cover,
     views_of,
 )
@@ -179,7 +178,7 @@ class Planner:
             points, (frames, _, poses) = np.empty((0, 3)), self._keyframes
             for i in key:
                 kept = points[~frames[i].sight(points, poses[i]).through]
-                points = np.vstack([kept, apply(poses[i], rims_of(self._picture(i)))])
+                points = np.vstack([kept, apply(poses[i], self._picture(i).rims)])
             for item in self._map.objects:
                 near = np.flatnonzero(
                     (np.abs(points - item.box.mean(axis=0)) < np.ptp(item.box, axis=0) / 2).all(axis=1)

@@ -20,7 +20,7 @@ from objslam.geometry.transforms import apply, invert
 WIDTH, MOST_VIEWS, LATEST, FAR_VIEW = 320, 6, 3, 1.5
 SAME_VIEW, OTHER_SIDE = 0.08, 0.25  # distances between cameras, as shares of their range
 BASELINE, RAGGED = 0.1, 3  # the widest stereo shadows allowed for, and pixels lost at any edge
-STANDS_OUT = 0.05  # a step, as a share of the depth
+STANDS_OUT, RIM_ANGLE = 0.05, 0.012  # shares of the depth: a step, and how far beside it its shadow counts
 FRINGE = 0.015  # how far into an object's shadow
 PLUMB, PLUMB_STEP = 0.3, 0.02  # how far above space that was seen
 FAR_AWAY = np.float32(99)
@@ -48,6 +48,7 @@ class Picture(NamedTuple):
     empty: Array  # how far each ray is known to be empty; negative on an object, and 0 where nothing is in range
     labels: Array
     lens: Array  # fx, fy, cx and cy
+    rims: Array  # points of the background's edges in the camera's frame. A thin rim or a cable has no surfels
 
 
 class Views(NamedTuple):
@@ -74,6 +75,14 @@ def _fill_shadows(depth: Array, focal: float) -> None:
                 last = -1
 
 
+def _rims(depth: Array, empty: Array, labels: Array) -> Array:
+    """The pixels where the background stands out from what is behind it."""
+    square = np.ones((5, 5), np.uint8)
+    behind = cv2.dilate(np.where(depth > 0, depth, np.abs(empty)), square)
+    rims = (depth > NEAREST) & (behind > depth * np.float32(1 + STANDS_OUT)) & (cv2.dilate(labels, square) == 0)
+    return rims & (cv2.boxFilter(rims.view(np.uint8), -1, (3, 3), normalize=False) > 2)  # a lone one is noise
+
+
 def picture_of(frame: Frame, labels: Array) -> Picture:
     camera = frame.camera.subsampled(step := max(1, round(frame.camera.width / WIDTH)))
     depth, labels = np.array(frame.depth[::step, ::step], np.float32), np.array(labels[::step, ::step], np.uint16)
@@ -92,17 +101,12 @@ def picture_of(frame: Frame, labels: Array) -> Picture:
     np.minimum.at(rims := np.full(count, FAR_AWAY), pieces := pieces[closed], nearest[closed])
     fronts = (rims < FAR_AWAY) * rims * (1 - (boxes[:, 2:4].max(axis=1) + RAGGED) / camera.fx)
     empty[closed] = np.maximum(fronts, NEAREST)[pieces]
-    return Picture(depth, empty, labels, np.array(camera[:4]))
-
-
-def rims_of(picture: Picture) -> Array:
-    """Points in the camera's frame where the background stands out. A thin rim or a cable has no surfels."""
-    depth, (fx, fy, cx, cy), square = picture.depth, picture.lens, np.ones((5, 5), np.uint8)
-    behind = cv2.dilate(np.where(depth > 0, depth, np.abs(picture.empty)), square)
-    rims = (depth > NEAREST) & (behind > depth * np.float32(1 + STANDS_OUT)) & (cv2.dilate(picture.labels, square) == 0)
-    rims &= cv2.boxFilter(rims.view(np.uint8), -1, (3, 3), normalize=False) > 2  # a lone pixel is noise
+    rims = _rims(depth, empty, labels)
+    # A thin wall's shadow is widened, or it would pass between the points that are looked for.
+    shadows = cv2.erode(np.where(rims, depth, FAR_AWAY), np.ones((2 * round(camera.fx * RIM_ANGLE) + 1,) * 2, np.uint8))
+    np.copyto(empty, shadows, where=shadows < np.abs(empty))
     v, u = np.divmod(np.flatnonzero(rims)[::2], depth.shape[1])
-    return depth[v, u, None] * np.column_stack([(u - cx) / fx, (v - cy) / fy, np.ones(len(u))])
+    return Picture(depth, empty, labels, np.array(camera[:4]), camera.unproject(u, v, depth[v, u]).astype(float))
 
 
 def _shows(keyframes: Keyframes, index: int, place: Array) -> bool:

@@ -22,7 +22,7 @@ def warm_planner() -> None:
         ObjectMap((item, replace(item, id=2, T_world_object=rigid(None, (0.1, 0, 0))))),
         Keyframes({0: frame}, {0: frame.masks.labels}, T[None]),
     )
-    for tool in (Gripper(opening=0.1), Suction()):
+    for tool in (Gripper(opening=0.1), Suction(), Suction(approach=0.45)):
         planner.grasps(item.id, tool, 1, Reach())
     grasp = Grasp(rigid(T[:3, :3], (0, 0, 0.05)), 0.0, 0.0, 1.0, 1.0)
     planner.placements(item.id, grasp, (0, 0, 0), Suction(), 1, Reach())
