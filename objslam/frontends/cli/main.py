@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from objslam.errors import InputError
-from objslam.frontends.cli import objects, touch
+from objslam.frontends.cli import objects, ros, touch
 from objslam.frontends.cli import options as o
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ calibrate = typer.Typer(help="Calibrate a robot.", no_args_is_help=True)
 app.add_typer(calibrate, name="calibrate")
 app.add_typer(touch.app, name="touch")
 app.add_typer(objects.app)
+app.add_typer(ros.app)
 
 LOCAL, PORT = "127.0.0.1", 8080
 
