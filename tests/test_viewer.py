@@ -130,9 +130,10 @@ def test_a_click_gives_an_objects_details_and_grasps_and_a_name_finds_it(browser
         page.get_by_role("searchbox").fill("")
         lifted = replace(mug, motion="attached", T_world_object=rigid(None, (0, 0, 0.1)) @ mug.T_world_object)
         press = Contact(0, mug.world_mesh.vertices[:50])
-        viewer.show_run(replace(with_objects(result, [lifted]), presses=[press]))
+        viewer.show_run(replace(with_objects(result, [lifted]), presses=[press], folder=None))
         reads(page, "#objects em", "held"), reads(page, "#legend", "where a gel pressed")
-        assert "grasps" not in page.inner_text("#objects")  # they were for where it stood
+        reads(page, "#legend", "the way that an object has come")
+        assert "scoring" not in page.inner_text("#objects")  # those grasps were for where it stood
 
 
 def test_saving_says_what_it_does_and_shows_an_error_whole(browser, mapped):

@@ -14,8 +14,9 @@ from objslam.planning.grasps import Grasp, Grasps
 if TYPE_CHECKING:
     from objslam.io.saved_run import Run
 
-GRASP_HEADINGS = ("Score", "Width", "Contact measured", "Way in")
+GRASP_HEADINGS = ("Score", "Width", "Contact")
 SCORE_MEANING = "A score from 0 to 1 ranks the grasps; it is no probability."
+MANY_DROPPED = 0.1
 MOTIONS = {"attached": "held", "free": "moving"}
 
 
@@ -51,6 +52,8 @@ def warnings_of(run: "Run", ended: bool = True) -> list[str]:
     if ended and run.lost:
         end = " It was still lost at the end." * run.lost_at_end
         lines.append(f"The camera was lost in {run.lost} of {stats['frames']} frames, which are not in the map.{end}")
+    if run.dropped > MANY_DROPPED * (given := stats["frames"] + run.dropped):
+        lines.append(f"There was no time for {run.dropped} of {given} frames; the machine is busy, or too slow.")
     if run.skipped:
         lines.append(f"Skipped {counted(run.skipped, 'frame')} that could not be read.")
     if astray := stats["presses_near_no_object"]:
@@ -79,8 +82,8 @@ def facts_of(item: MapObject) -> list[tuple[str, str]]:
 
 def grasp_cells(grasp: Grasp) -> Sequence[str]:
     """Under `GRASP_HEADINGS`."""
-    way = "partly unseen" if grasp.presumed else "seen"
-    return f"{grasp.score:.2f}", f"{1000 * grasp.width:.0f} mm", f"{grasp.measured:.0%}", way
+    contact = f"{grasp.measured:.0%} measured" + "; way in partly unseen" * grasp.presumed
+    return f"{grasp.score:.2f}", f"{1000 * grasp.width:.0f}\N{NO-BREAK SPACE}mm", contact
 
 
 def grasp_summary(planned: Grasps) -> str:

@@ -31,13 +31,14 @@ body { font: 16px/1.45 system-ui, sans-serif; color: #222; max-width: 76rem; mar
 h1 { font-size: 1.6rem } h3 { margin: 0 0 .3rem } figure, dl, dd { margin: 0 } img, svg { display: block; width: 100% }
 table { border-collapse: collapse } th, td { text-align: left; padding: .3rem .6rem .3rem 0; vertical-align: top;
   border-bottom: 1px solid #ddd; overflow-wrap: break-word }
+td:first-child { overflow-wrap: anywhere; min-width: 4.5em }
 figcaption, dt, small { color: #555; font-size: .875rem } dd { margin-bottom: .15rem }
 .warnings { background: #fff3d6; border-left: .3rem solid #c77700; padding: .1rem 1rem } ul { padding: 0 1rem }
 .side, article { display: flex; flex-wrap: wrap; gap: 1rem 2rem; align-items: start } .side > * { flex: 1 1 18rem }
 .side > figure { max-width: 40rem } .side > .plan { max-width: 26rem }
 article { border-top: 1px solid #ddd; padding: 1rem 0 } article > div { flex: 1 1 15rem }
 article > .views { flex: 4 1 36rem; display: grid; gap: .5rem; grid-template-columns: repeat(4, 1fr) }
-@media (max-width: 40rem) { article > .views { grid-template-columns: 1fr 1fr } }
+@media (max-width: 40rem) { article > .views { grid-template-columns: 1fr 1fr } table { font-size: 13px } }
 .key { display: inline-block; margin-right: .8rem } .key i { display: inline-block; width: .8em; height: .8em }
 """
 PLAN = 420

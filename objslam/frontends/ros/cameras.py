@@ -222,7 +222,9 @@ class Cameras(Source):
         if T is not None:
             self.pose_problems[name] = ""
         elif line[-1] == self._tree.ancestry(self.base)[-1]:
-            self.pose_problems[name] = "tf has no pose at its images' times, so it is tracked by sight; use one clock"
+            self.pose_problems[name] = (
+                "tf has no pose at its images' times, so it is tracked by sight; use one clock, or raise tf_patience"
+            )
         else:
             known = f"{line[0]} hangs under {', '.join(line[1:]) or 'nothing'}"
             self.pose_problems[name] = f"tf does not join it to {self.base} ({known}), so it is tracked by sight"

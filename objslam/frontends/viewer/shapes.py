@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from objslam.core.background import Background
+from objslam.core.background import VOXEL, Background
 from objslam.core.contact import Contact
 from objslam.core.frame import Frame
 from objslam.core.map_object import MapObject
@@ -61,8 +61,9 @@ def background_pack(background: Background, keyframes: Sequence[Frame]) -> bytes
     real, bare = np.full(points.shape, PLAIN), np.arange(len(points))
     for frame in keyframes[:: -(len(keyframes) // PAINTING_VIEWS + 1)]:
         assert frame.T_world_camera is not None
-        seen = frame.sight(points[bare], frame.T_world_camera, 0.02)
-        real[bare[seen.on]], bare = frame.colour[seen.v[seen.on], seen.u[seen.on]], bare[~seen.on]
+        seen = frame.sight(points[bare], frame.T_world_camera, VOXEL)
+        on = seen.on & (np.abs(seen.beyond) < 1) & (frame.depth[seen.v, seen.u] > 0)  # at its very pixel
+        real[bare[on]], bare = frame.colour[seen.v[on], seen.u[on]], bare[~on]
     pale = real + PALE * (np.array([255, 250, 238]) - real)
     return _packed(points, [pale, real, pale, pale], background.normals)
 
