@@ -24,8 +24,9 @@ from objslam.io.export.hulls import Hull, cast, hull_of, neighbours, overlap
 GAP, FOOT, PROP = 0.0004, 0.004, 0.01  # left between pieces; a foot's radius; a prop's length
 FRICTION = 0.4  # less than the exports have, for a margin
 NUDGE, LEVER = 0.08, 0.05  # the objects must also bear this share of their weight sideways, and its torque on this arm
+AGAIN = 3.0  # how much more a contact costs once it carries a force
 RAYS = 150  # for each object, about
-PROP_COST, UNBALANCED_COST = 300.0, 1e5  # where a perfect contact costs 1
+EDGE_COST, PROP_COST, UNBALANCED_COST = 4.0, 1000.0, 1e6  # where a perfect contact costs 1
 FIXED = -1  # as a body's index
 
 
@@ -74,6 +75,13 @@ def _rays(pieces: list[Hull], up: Array) -> tuple[Array, Array, Array]:
     return places + GAP / 10 * normals, normals, ways
 
 
+def _near_an_edge(places: Array, normals: Array, hulls: list[Hull]) -> Array:
+    """For places on faces: on how many of four sides the surface falls away, so that a foot could slip off."""
+    beside = places[:, None] + FOOT / 2 * _across(normals, 4) + GAP / 4 * normals[:, None]
+    struck = cast(beside.reshape(-1, 3), np.repeat(-normals, 4, axis=0), FOOT / 4, hulls)[1]
+    return np.asarray((struck.reshape(-1, 4) < 0).sum(axis=1))
+
+
 def _contacts(index: int, body: Body, hulls: list[Hull], owners: Array, background: Background, up: Array) -> _Contacts:
     starts, normals, ways = _rays(body.pieces, up)
     lengths, struck, planes = cast(starts, ways, HIDDEN_CONTACT, hulls)
@@ -81,14 +89,16 @@ def _contacts(index: int, body: Body, hulls: list[Hull], owners: Array, backgrou
     surface, local = body.item.surface, apply(invert(body.item.T_world_object), starts)
     sigma = surface.sigma[KDTree(surface.mesh.vertices, balanced_tree=False).query(local, eps=1)[1]]
     # A foot is as unlikely as that error of the surface, and more so if it grazes what it lands on.
-    facing = -(faces * ways).sum(axis=1)
+    facing, ends = -(faces * ways).sum(axis=1), starts + lengths[:, None] * ways
     feet = np.flatnonzero((holders != index) & (struck >= 0) & (lengths > 0) & (facing > 0.4))
     foot_costs = (1 + np.minimum(lengths / (sigma + 0.002), 10) ** 2 + (lengths / 0.005) ** 2) / facing.clip(0.4) ** 2
+    foot_costs[feet] *= 1 + EDGE_COST * _near_an_edge(ends[feet], faces[feet], hulls)
     props = np.flatnonzero((lengths > PROP + GAP) & ((ways * normals).sum(axis=1) > 0.999))
-    prop_costs = PROP_COST * (1 + 9 * background.seen_empty(starts + 2 * PROP * ways))
+    prop_costs = PROP_COST * (1.0 + background.seen_empty(starts + 2 * PROP * ways))
+    prop_costs[props] *= 1 + EDGE_COST * _near_an_edge(starts[props], normals[props], body.pieces)
     found, cell = [], np.linalg.norm(np.ptp(starts, axis=0)) / np.sqrt(RAYS)
     for rows, holder, end, normal, costs, size in (
-        (feet, holders, starts + lengths[:, None] * ways, faces, foot_costs, cell),
+        (feet, holders, ends, faces, foot_costs, cell),
         (props, np.full(len(starts), FIXED), starts, -normals, prop_costs, 2 * cell),
     ):
         rows = rows[np.argsort(costs[rows])]
@@ -125,17 +135,17 @@ def _bearing(contacts: _Contacts, bodies: list[Body], up: Array) -> Array:
         every = np.append(np.repeat(costs / weights, 4), np.full(12 * len(bodies), UNBALANCED_COST))
         found = linprog(every, A_eq=balance, b_eq=np.tile(load, len(bodies))).x
         used |= found[: columns.size].reshape(-1, 4).sum(axis=1) > 1e-3 * weights
-        costs[used] = np.sqrt(contacts.cost[used])  # a foot that is there already costs less
+        costs[used] = AGAIN * contacts.cost[used]  # so that none is left to carry alone
     return np.flatnonzero(used)
 
 
-def _cone(tip: Array, normal: Array, base: Array, others: list[Hull]) -> list[Hull]:
+def _cone(tip: Array, normal: Array, base: Array, others: list[Hull]) -> Hull | None:
     """Whose tip stands on a face with that normal. It is as wide as there is room for among the others."""
     for radius in (FOOT, FOOT / 2, FOOT / 4):
         cone = hull_of(np.vstack([tip, base + radius * _across(normal[None], 6)[0]]))
         if cone and not any(overlap(cone, other, -GAP / 2) for other in others):
-            return [cone]
-    return []
+            return cone
+    return None
 
 
 def at_rest(bodies: list[Body], fixed: list[Hull], background: Background, up: Array) -> tuple[list[Body], list[Hull]]:
@@ -151,10 +161,10 @@ def at_rest(bodies: list[Body], fixed: list[Hull], background: Background, up: A
     contacts, props = _Contacts(*map(np.concatenate, zip(*found, strict=True))), list[Hull]()
     used = _bearing(contacts, bodies, up)
     for held, _, start, end, normal, _ in zip(*(column[used] for column in contacts), strict=True):
-        near = neighbours(boxes, np.sort([start, end], axis=0), PROP + FOOT)
-        if (start == end).all():
-            props += _cone(end, -normal, end - PROP * normal, [hulls[i] for i in near if owners[i] != FIXED])
-        else:
-            others = [hulls[i] for i in near if owners[i] != held]
-            bodies[held].pieces.extend(_cone(end, normal, start + FOOT / 2 * normal, others))
+        owner = FIXED if (start == end).all() else held
+        base = end - PROP * normal if owner == FIXED else start + FOOT / 2 * normal
+        near = neighbours(boxes, np.sort([base, end], axis=0), FOOT)
+        if cone := _cone(end, normal, base, [hulls[i] for i in near if owners[i] != owner]):
+            (props if owner == FIXED else bodies[owner].pieces).append(cone)
+            hulls, owners, boxes = [*hulls, cone], np.append(owners, owner), np.vstack([boxes, [cone.box]])
     return bodies, props
