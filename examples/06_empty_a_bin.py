@@ -1,5 +1,6 @@
 """Empty a simulated bin into a tray, looking again after each pick. Usage: 06_empty_a_bin.py [MESH ...]"""
 
+import math
 import sys
 from itertools import product
 
@@ -8,7 +9,6 @@ import numpy as np
 import objslam
 
 TOOLS = objslam.Gripper(approach=0.12), objslam.Suction(approach=0.12)
-GENTLE, FIRM = objslam.Reach(tilt=0.9), objslam.Reach(tilt=1.1, disturbing=True)
 
 
 def via(T: np.ndarray) -> list[np.ndarray]:
@@ -17,8 +17,9 @@ def via(T: np.ndarray) -> list[np.ndarray]:
     return [before + np.outer((0, 0, 0.36 - before[2, 3], 0), (0, 0, 0, 1)), before, T]
 
 
-def choose(cell: objslam.Cell, slam: objslam.Slam, tools: tuple, reach: objslam.Reach) -> tuple | None:
+def choose(cell: objslam.Cell, slam: objslam.Slam, tools: tuple, misses: list, firm: bool) -> tuple | None:
     """The best grasp in the bin that has a clear way down to it, and a place in the tray."""
+    reach = objslam.Reach(tilt=1.1, test=lambda T: all(math.dist(T[:3, 3], x) > 0.012 for x in misses), disturbing=firm)
     inside = [x.id for x in slam.map.objects if (abs(x.box.mean(axis=0)) < cell.bin[1])[:2].all()]
     offers = [(x, n, tool) for n, tool in product(inside, tools) for x in slam.grasps(n, tool, 3, reach).grasps]
     for grasp, number, tool in sorted(offers, key=lambda offer: -offer[0].score):
@@ -30,13 +31,14 @@ def choose(cell: objslam.Cell, slam: objslam.Slam, tools: tuple, reach: objslam.
 
 def empty(cell: objslam.Cell, slam: objslam.Slam, tools: tuple = TOOLS, rounds: int = 20) -> list[str]:
     """Returns what became of each attempt."""
-    middle, tray, outcomes, idle = cell.bin.mean(axis=0), cell.tray.mean(axis=0), list[str](), 0
+    middle, tray = cell.bin.mean(axis=0), cell.tray.mean(axis=0)
+    outcomes, misses, idle = list[str](), list[np.ndarray](), 0
     for turn in range(rounds):
         slam.process(cell.look(tray + np.array([0.1, 0, 0.8]), tray))
         for angle in 0.7 * turn + np.radians([0, 120, 240]):
             slam.process(cell.look(middle + np.array([0.2 * np.cos(angle), 0.2 * np.sin(angle), 0.55]), middle))
         slam.wait()
-        pick = choose(cell, slam, tools, GENTLE) or choose(cell, slam, tools, FIRM)
+        pick = choose(cell, slam, tools, misses, False) or choose(cell, slam, tools, misses, True)
         if (idle := 0 if pick else idle + 1) == 3:
             break
         if pick:
@@ -56,6 +58,7 @@ def empty(cell: objslam.Cell, slam: objslam.Slam, tools: tuple = TOOLS, rounds: 
             slam.release(number)
             cell.move(*way_down[1::-1])
             outcomes.append(slam.held(number))
+            misses += [grasp.T_world_gripper[:3, 3]] * (not way_down)
     return outcomes
 
 

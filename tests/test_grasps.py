@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pybullet_data
 import pytest
+import trimesh
 from helpers import MM, at, command, mapped, views
 
 from benchmarks.lift import lifts
@@ -162,6 +163,17 @@ def swinging_jaws(mimic=True):
             text += f'<joint name="{child}" type="revolute"><parent link="{parent}"/><child link="{child}"/>{follows}'
             text += f'<origin xyz="{origin}"/><axis xyz="{-sign} 0 0"/><limit lower="0" upper="0.5236"/></joint>'
     return f'<robot name="jaws">{text}</robot>'
+
+
+def test_a_urdfs_collada_meshes_are_found_in_their_package_and_keep_their_unit(tmp_path):
+    for folder in ("urdf", "meshes"):
+        (tmp_path / "jaws" / folder).mkdir(parents=True)
+    text = trimesh.creation.box((2, 1, 3)).export(file_type="dae").decode()
+    (tmp_path / "jaws/meshes/pad.dae").write_text(text.replace("<asset>", '<asset><unit name="cm" meter="0.01"/>'))
+    (plain := tmp_path / "plain.urdf").write_text(swinging_jaws())
+    pad = '<mesh filename="package://jaws/meshes/pad.dae"/>'
+    (path := tmp_path / "jaws/urdf/jaws.urdf").write_text(swinging_jaws().replace('<box size="0.02 0.01 0.03"/>', pad))
+    assert np.allclose(load_gripper(path).boxes(), load_gripper(plain).boxes(), atol=0.5 * MM)
 
 
 def test_tips_that_advance_as_they_close_stay_off_the_table(tmp_path):

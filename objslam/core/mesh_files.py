@@ -24,10 +24,10 @@ def mesh_files(folder: Path) -> list[Path]:
     return [path for path in paths if not any(part.startswith(".") for part in path.relative_to(folder).parts)]
 
 
-def read_parts(path: Path) -> list[trimesh.Trimesh]:
+def read_parts(path: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[trimesh.Trimesh]:
     """Each with its own material, in the file's frame and unit."""
-    if path.suffix.lower() not in SUFFIXES or not path.is_file():
-        raise InputError(f"{path}: no such mesh; name a file that ends in one of {', '.join(SUFFIXES)}")
+    if path.suffix.lower() not in suffixes or not path.is_file():
+        raise InputError(f"{path}: no such mesh; name a file that ends in one of {', '.join(suffixes)}")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: is over {MAX_BYTES // 10**6} MB; decimate it")
     try:

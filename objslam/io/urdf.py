@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import trimesh
 
-from objslam.core.mesh_files import read_parts
+from objslam.core.mesh_files import SUFFIXES, read_parts
 from objslam.errors import InputError
 from objslam.geometry.meshing import Mesh
 from objslam.geometry.rasteriser import merge
@@ -50,7 +50,8 @@ def read_urdf(path: Path) -> "URDF":
 def _solids(path: Path, geometry: "Geometry") -> list[trimesh.Trimesh]:
     if geometry.mesh:
         scale = 1.0 if geometry.mesh.scale is None else geometry.mesh.scale
-        return [part.apply_scale(scale) for part in read_parts(_mesh_path(path, geometry.mesh.filename))]
+        parts = read_parts(_mesh_path(path, geometry.mesh.filename), (*SUFFIXES, ".dae"))
+        return [(part.convert_units("meters") if part.units else part).apply_scale(scale) for part in parts]
     if geometry.box:
         return [trimesh.creation.box(geometry.box.size)]
     if geometry.cylinder:

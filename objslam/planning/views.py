@@ -21,6 +21,7 @@ WIDTH, MOST_VIEWS, LATEST, FAR_VIEW = 320, 6, 3, 1.5
 SAME_VIEW, OTHER_SIDE = 0.08, 0.25  # distances between cameras, as shares of their range
 BASELINE, RAGGED = 0.1, 3  # the widest stereo shadows allowed for, and pixels lost at any edge
 STANDS_OUT, RIM_ANGLE = 0.05, 0.012  # shares of the depth: a step, and how far beside it its shadow counts
+OVERHEAD = np.cos(np.radians(30))  # no shelf is over what was seen from this steeply
 FRINGE = 0.015  # how far into an object's shadow
 PLUMB, PLUMB_STEP = 0.3, 0.02  # how far above space that was seen
 FAR_AWAY = np.float32(99)
@@ -200,7 +201,8 @@ def under_cover(views: Views, place: Array, points: Array, normals: Array) -> Vi
     up, d = views.floor[:3], views.floor[3]
     walls = points[(np.abs(normals @ up) < 0.5) & (points @ up + d > 0.05)]
     cut_off = walls[_all_sighted(views, walls + 2 * PLUMB_STEP * up, False) == _OUT_OF_SIGHT]
-    if len(cut_off) < 10:
+    from_above = (unit(np.linalg.inv(views.T_camera_world)[:, :3, 3] - place) @ up > OVERHEAD).any()
+    if len(cut_off) < 10 or from_above:
         return views
     column = place + np.arange(0, 1, PLUMB_STEP)[:, None] * up
     seen = column[_all_sighted(views, column, False) == EMPTY]

@@ -198,12 +198,14 @@ class Physics:
 def _first_hits(mesh: Mesh, places: Array) -> Array:
     """The least z of the surface over each x and y, from a little behind z = 0; infinity where it has none."""
     corners = mesh.vertices[mesh.faces]
+    low, high = corners.min(axis=1)[:, :2], corners.max(axis=1)[:, :2]
+    corners = corners[((high > places.min(axis=0)) & (low < places.max(axis=0))).all(axis=1)]
     flat = corners[None, :, :, :2] - places[:, None, None]
     after = np.roll(flat, -1, axis=2)
     weights = np.roll(flat[..., 0] * after[..., 1] - flat[..., 1] * after[..., 0], -1, axis=2)
     depths = (weights * corners[..., 2]).sum(axis=2) / (weights.sum(axis=2) + 1e-30)
     hit = ((weights > 0).all(axis=2) | (weights < 0).all(axis=2)) & (depths > -3 * STROKE)
-    return np.where(hit, depths, np.inf).min(axis=1)
+    return np.where(hit, depths, np.inf).min(axis=1, initial=np.inf)
 
 
 def _quaternion(T: Array) -> Array:
