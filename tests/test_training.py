@@ -1,4 +1,5 @@
 import json
+from contextlib import nullcontext
 from dataclasses import replace
 
 import cv2
@@ -15,17 +16,21 @@ from objslam.geometry.meshing import mesh_field
 from objslam.lab.evaluation.shapes import is_whole
 from objslam.lab.simulation.catalogue import Catalogue
 from objslam.lab.simulation.clutter_views import ClutterViews
+from objslam.lab.training.completion_network import CompletionLoss, CompletionNetwork
 from objslam.lab.training.detector import fine_tune_detector, start_from_imagenet, train_detector
 from objslam.lab.training.detector_batches import example, joined, varied
 from objslam.lab.training.detector_loss import DetectorLoss
 from objslam.lab.training.labelled import read_labelled
 from objslam.lab.training.loop import train
-from objslam.lab.training.shape_prior import train_shape_prior
+from objslam.lab.training.orthogonal import Orthogonal
+from objslam.lab.training.shape_prior import Autoencoder, train_shape_prior
 from objslam.perception.detection.detectors import make_detector
 from objslam.perception.detection.maskrcnn import shrunk
 from objslam.perception.detection.network import CATEGORIES, MaskRCNN
 from objslam.perception.detection.weights import load_network
+from objslam.shapes.outline import CODE_SIZE, OUTLINE_SIZE
 from objslam.shapes.prior import ShapePrior
+from objslam.shapes.volume_layout import CHANNELS, CONDITIONS
 
 
 def test_a_short_training_gives_a_usable_prior(tmp_path):
@@ -175,3 +180,24 @@ def test_training_runs_in_two_processes(arguments, tmp_path, request):
     assert done.returncode == 0 and done.stdout.count("Wrote") == 1, done.stderr
     assert all(x.isfinite().all() for x in load_file(tmp_path / "weights").values())
     assert not list(tmp_path.glob("*.checkpoint"))
+
+
+@pytest.mark.parametrize("name", ["detector", "completion", "shape prior"])
+def test_a_step_leaves_no_tensor_on_the_cpu_and_reads_none_back(name, monkeypatch):
+    """The meta device refuses a CPU's tensors as a GPU does, and has no values to wait for."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # which does not know that device
+    frames = [(2, 3, 240, 320), (2, 1, 240, 320), (2, 4), (2, 240, 320), (2, 64, len(CATEGORIES))]
+    outlines = [(4, 8, OUTLINE_SIZE), (4, 8, 3), (4, 8, CODE_SIZE)]
+    model, sizes = {
+        "detector": (DetectorLoss(MaskRCNN()), frames),
+        "completion": (
+            CompletionLoss(CompletionNetwork()),
+            [(1, 32, 32, 32, CHANNELS), (1, CONDITIONS), (1, 32, 32, 32)],
+        ),
+        "shape prior": (Autoencoder(torch.rand(outlines[0]), 8), outlines),
+    }[name]
+    kinds = [torch.float32] * 3 + [torch.int64, torch.bool]
+    optimiser = Orthogonal(model.to("meta").parameters(), 1e-3)
+    model(*(torch.empty(size, dtype=kind, device="meta") for size, kind in zip(sizes, kinds, strict=False))).backward()
+    assert all(each.grad.is_meta for each in model.parameters())
+    optimiser.step()

@@ -1,5 +1,6 @@
 """`objslam train`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -58,6 +59,7 @@ def detector(
 ) -> None:
     """Train the Mask R-CNN. An interrupted training continues when it is started again."""
     o.check_new_file(out, overwrite)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # beside a GPU, each core has a process that renders
     from objslam.lab.training.detector import fine_tune_detector, train_detector
 
     if data is None:
