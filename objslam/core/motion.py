@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Motion = Literal["at rest", "attached"]
+Motion = Literal["at rest", "attached", "free"]
 Hold = Literal["unsure", "held", "slipped", "missed", "dropped"]
 
 

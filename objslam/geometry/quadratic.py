@@ -44,6 +44,12 @@ class Quadratic(NamedTuple):
         """Allow for an unknown shift that all the residuals share, so that their number cannot average it away."""
         return Quadratic(*_marginalise_shift(np.ascontiguousarray(self.H), np.ascontiguousarray(self.g), sigma))
 
+    def without(self, direction: Array) -> "Quadratic":
+        """Allow for an unknown step in that direction."""
+        column = self.H @ direction
+        share = column / (direction @ column + 1e-12)
+        return Quadratic(self.H - np.outer(share, column), self.g - share * (direction @ self.g))
+
     def through(self, J: Array) -> "Quadratic":
         """The same cost in terms of y, where x = J y."""
         return Quadratic(J.T @ self.H @ J, J.T @ self.g)

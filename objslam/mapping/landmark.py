@@ -1,7 +1,7 @@
 """An object while it is being mapped."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ from objslam.shapes.shape import OTHER, CodedShape, CompletedShape, MeshShape, l
 
 MISFIT_SIGMA = 0.05  # metres of shared error for each unit of squared misfit: a wrong shape must not pull on cameras
 COMPLETED_WEIGHT = 0.1  # it has its keyframes' errors built in, and odometry has used their depth already
-MAX_PAST, SAMPLED_VIEWS = 12, 6
+MAX_PAST, SAMPLED_VIEWS, NO_KEYFRAME = 12, 6, -1
 Poses = Mapping[int, Array]  # T_world_camera, by keyframe
 
 
@@ -98,7 +98,7 @@ class Landmark:
 
     @property
     def keyframes(self) -> frozenset[int]:
-        return frozenset([*self.observations, *(observation.keyframe for observation, _ in self.past)])
+        return frozenset([*self.observations, *(observation.keyframe for observation, _ in self.past)]) - {NO_KEYFRAME}
 
     @property
     def has_depth(self) -> bool:
@@ -161,6 +161,13 @@ class Landmark:
         self.departure, self.split, self.moves = 0.0, 0.0, self.moves + 1
         self.linearisations.clear()
         self.joined.clear()
+
+    def glimpse(self, views: Sequence[View]) -> None:
+        """Add views from while it moved. They belong to no keyframe."""
+        T = self.estimate.T_object_world
+        self.past = self.past + [
+            (replace(seen, keyframe=NO_KEYFRAME), T @ T_world_camera) for seen, T_world_camera in views
+        ]
 
     def linearise(self, keyframe: int, T_world_camera: Array, level: int, rays: int, config: Config) -> None:
         estimate = self.estimate

@@ -4,6 +4,7 @@ It owns the graph. The functions of this package are lent it for one call, and k
 """
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -117,12 +118,15 @@ class Mapper:
             self.roster.held.append(landmark)
         return self._snapshot()
 
-    def release(self, number: int, motion: Array) -> Difference:
+    def release(self, number: int, motion: Array, views: Sequence[View] = ()) -> Difference:
+        """`views` are those that were had of it on the way, placed around where it was."""
         for landmark in [each for each in self.roster.held if each.id == number]:
             T, landmark.since = motion @ landmark.estimate.T_world_object, max(self.graph.poses)
             self.roster.held.remove(landmark)
+            landmark.glimpse(views)
             middle = apply(motion, landmark.estimate.middle)[None]
             self.roster.place(self.graph, landmark, T, ground_under(middle, self.graph.supports))
+            add_detail([landmark] * bool(views), self.graph, *RUNNING_EFFORT)
         return self._snapshot()
 
     def lose(self, number: int, left_behind: bool) -> Difference:

@@ -6,30 +6,22 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from objslam.config import Config
-from objslam.core.paint import Paint
-from objslam.core.surface import Coverage
-from objslam.geometry.meshing import unit
 from objslam.geometry.threads import on_both_cores
 from objslam.geometry.transforms import apply, invert
 from objslam.mapping.graph import Graph
 from objslam.mapping.landmark import Detail, Landmark
 from objslam.mapping.library import Library
 from objslam.mapping.planes import ground_under, walls_around
-from objslam.shapes.baking import baked
 from objslam.shapes.cut import Claim, cut_for
-from objslam.shapes.estimate import Estimate
-from objslam.shapes.evidence import FREE_SPACE, TOUCH, gather
+from objslam.shapes.detail import fit_detail
 from objslam.shapes.fitting import FINE, Fit, Fitter
 from objslam.shapes.network import load_network
-from objslam.shapes.neural import fit_correction
 from objslam.shapes.observation import View
 from objslam.shapes.prior import load_prior
 from objslam.shapes.recognition import GOOD_MISFIT, recognise, with_seen_handle
 from objslam.shapes.shape import OTHER, CodedShape, CompletedShape, MeshShape, lacks_handle
 
 FIT_VIEWS, RUNNING_VIEWS = 5, 8
-BAKED_CELLS = 40  # for each sample
-PAINT_SAMPLES, PAINT_FACING = 3, 0.35  # for each sample of the shape; at a slant, colour is often the background's
 BESIDE, MIN_UNDER = 0.008, 10  # metres in plan, and points
 MIN_FLOOR, AROUND, MIN_SECTORS = 0.005, 0.03, 7  # the sectors are twelfths of a turn
 
@@ -131,36 +123,16 @@ def fit_to_presses(landmark: Landmark, graph: Graph) -> None:
         landmark.reshape(fitter.refine(with_seen_handle(landmark.estimate, fitter), ((2, 1200), *FINE)), graph.poses)
 
 
-def _paint(estimate: Estimate, views: list[View], most: int) -> Paint | None:
-    parts, rows = [], slice(most // len(views))
-    for seen, T_world_camera in views:
-        T, points, normals = estimate.T_object_world @ T_world_camera, seen.points[rows], seen.normals[rows]
-        squarely = np.einsum("ij,ij->i", normals, unit(points)) < -PAINT_FACING
-        parts.append((apply(T, points[squarely]), normals[squarely] @ T[:3, :3].T, seen.colours[rows][squarely]))
-    points, normals, colours = (np.vstack(column) for column in zip(*parts, strict=True))
-    return Paint(points.astype(np.float32), normals.astype(np.float32), colours) if len(points) else None
-
-
 def add_detail(landmarks: list[Landmark], graph: Graph, views: int, samples: int, steps: int) -> None:
     """Fit the neural corrections, which the graph never sees, and part what overlaps. A mesh is taken at its word."""
 
     def correct(landmark: Landmark) -> None:
-        landmark.detail, fitted, field = Detail(), None, None
-        estimate = landmark.completed(graph.poses)
-        found = gather(estimate, chosen := landmark.views(graph.poses, views), landmark.presses, samples)
-        if not graph.config.code_only and not isinstance(estimate.shape, MeshShape):
-            # Over a grid the fit holds all through space, so each sample counts where it was measured.
-            places = found.feet + landmark.is_completed * found.offsets[:, None] * found.normals
-            fitted = fit_correction(found._replace(feet=places), estimate.field.bounds, steps)
-            moved = fitted.offsets(places, found.normals, found.walls)
-            found = found._replace(offsets=found.offsets - moved)
-            if landmark.is_completed:
-                found = found._replace(feet=found.feet + moved[:, None] * found.normals)
-                field = baked(estimate.field, fitted, BAKED_CELLS * samples)
-        found = found.subset(found.kinds != FREE_SPACE)
-        coverage = Coverage(found.feet, found.normals, found.precisions, found.offsets, found.kinds == TOUCH)
-        paint = _paint(estimate, chosen, PAINT_SAMPLES * samples)
-        landmark.detail = Detail(None if field else fitted, coverage, None, len(landmark.keyframes), paint, field)
+        landmark.detail = Detail()
+        estimate, chosen = landmark.completed(graph.poses), landmark.views(graph.poses, views)
+        correction, coverage, paint, field = fit_detail(
+            estimate, chosen, landmark.presses, samples, steps, not graph.config.code_only
+        )
+        landmark.detail = Detail(correction, coverage, None, len(landmark.keyframes), paint, field)
         landmark.rests = None
 
     def part(landmark: Landmark) -> None:

@@ -23,6 +23,7 @@ class CameraState:
         self.T_map_camera: Array | None = None  # the last pose, tracked or given
         self.unblocked: Frame  # the latest frame, with what the gripper holds
         self.time = self.looked = self.relocalised = self.masked = -np.inf
+        self.still_frames = 0  # since its keyframe, if it has not moved
         self.lost, self.wants_keyframe, self.bare_frames = True, False, 0
 
     def prepared(self, frame: Frame, T_map_camera: Array | None, velocity: Array) -> Frame:

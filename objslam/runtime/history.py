@@ -34,10 +34,11 @@ class State(NamedTuple):
     T_map_keyframes: Array  # those that the mapper has yet to see as well
     T_world_map: Array
     anchored: bool  # the world's frame is a robot's
-    motions: dict[int, Array]  # by id: how far a wrist has carried an object since the snapshot
+    motions: dict[int, Array]  # by id: how far an object has come since the snapshot
     status: Status
     frames: int
     seconds: dict[str, float]
+    free: frozenset[int] = frozenset()  # the ids of the objects that move by themselves
 
     @property
     def map(self) -> ObjectMap:
@@ -47,6 +48,7 @@ class State(NamedTuple):
             else item
             for item in self.snapshot.objects
         )
+        objects = tuple(replace(item, motion="free") if item.id in self.free else item for item in objects)
         return ObjectMap(objects, self.snapshot.supports, self.snapshot.background).moved(self.T_world_map)
 
 

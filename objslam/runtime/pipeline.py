@@ -23,6 +23,7 @@ from objslam.io.run_folder import remove_run
 from objslam.io.saved_run import Run
 from objslam.io.sources import open_recording
 from objslam.io.sources.feed import Feed
+from objslam.io.sources.hand import Hand
 from objslam.io.sources.images import read_gripper_mask
 from objslam.io.sources.realsense_writer import recorded
 from objslam.io.sources.source import Source
@@ -91,6 +92,7 @@ def run(
     record: Path | str | None = None,
     view: Venue | None = None,
     tactile: Path | str | None = None,
+    hand: Hand | None = None,
     on_frame: Callable[[Slam], object] = lambda slam: None,
     on_event: Callable[[Event], object] = lambda event: None,
     on_status: Callable[[Status], object] = lambda status: None,
@@ -111,6 +113,8 @@ def run(
         if known is not None:
             config = known.with_detector(config).model_copy(update={"real_time": config.real_time or known.is_live})
             _check_frames(known, config, bool(contacts or sensors), saved)
+            if hand is not None:
+                hand.check(known.times)
         if saved is not None:
             config = _resumed(config, saved.config)
         if config.models is not None:
@@ -146,7 +150,7 @@ def run(
                     slam.add_contact(contact)
                 while contacts and contacts[0].time <= frame.time:
                     slam.add_contact(contacts.popleft())
-                slam.process(frame)
+                slam.process(hand.masked(frame) if hand else frame)
                 monitor.after(frame, slam.state)
                 if publisher:
                     publisher.offer(slam, frame.colour, monitor.rates, monitor.problem)

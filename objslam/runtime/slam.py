@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from types import TracebackType
 from typing import Self
@@ -13,6 +13,7 @@ import numpy as np
 from objslam.config import Config
 from objslam.core.contact import Contact
 from objslam.core.frame import Frame, Keyframe, Link
+from objslam.core.gel_reading import GelReading
 from objslam.core.motion import Event, Hold
 from objslam.core.object_map import ObjectMap
 from objslam.core.result import Result
@@ -20,6 +21,7 @@ from objslam.core.snapshot import Difference
 from objslam.core.tools import Tool
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
+from objslam.geometry.depth import BLOCKED
 from objslam.geometry.planes import frame_on, transform_plane
 from objslam.geometry.transforms import apply, invert, orthonormalised, view_motions
 from objslam.io.saved_run import Run
@@ -33,6 +35,8 @@ from objslam.planning.warm_up import warm_planner
 from objslam.runtime.cameras import CameraState
 from objslam.runtime.dispatcher import Dispatcher
 from objslam.runtime.history import History, State, Status
+from objslam.runtime.movers import Ending, Movers
+from objslam.tracking.free.warm_up import warm_follower
 from objslam.tracking.holding import Grip
 from objslam.tracking.pose_noise import SCENE_RANGE
 from objslam.tracking.tracker import Track, Tracker
@@ -40,6 +44,7 @@ from objslam.tracking.warm_up import warm_up
 
 OBJECTS_ONLY_DELAY, LOOK_DELAY = 8, 10  # frames
 JUMP = 0.3  # from one frame to the next, measured as `keyframe_motion` is
+STANDING = 0.002  # metres and radians from a keyframe
 RELOCALISED_FOR = 1.0  # seconds, so that a person can read it
 
 
@@ -66,6 +71,7 @@ class Slam(Questions):
         self._contacts: list[Contact] = []
         self._attached: dict[int, Grip] = {}
         self._grips: dict[int, Grip] = {}  # each object's latest
+        self._movers, self._free = Movers(config), set[int]()  # until the mapper has them at rest again
         self._planned: tuple[tuple[object, ...], Planner] | None = None
         self._releases: deque[tuple[int, Array]] = deque()  # that the mapper has yet to answer, with their motions
         self._T_map_given: Array | None = None
@@ -75,6 +81,7 @@ class Slam(Questions):
             warm_up()
             if config.real_time:
                 warm_planner()
+                warm_follower()
             self._mapper.worker.started.result()
             if resume is not None:
                 self._resume(resume)
@@ -84,8 +91,8 @@ class Slam(Questions):
         self._started = time.perf_counter()
         self._publish()
 
-    def process(self, frame: Frame) -> Array | None:
-        """Return `T_world_camera`, or None if the frame is lost."""
+    def process(self, frame: Frame, readings: Iterable[GelReading] = ()) -> Array | None:
+        """Return `T_world_camera`, or None if the frame is lost. Gels' readings help to follow what moves."""
         with self._lock:
             self._collect()
             start, given, camera = time.perf_counter(), frame.T_world_camera, self._camera_of(frame)
@@ -100,6 +107,7 @@ class Slam(Questions):
             self._report(frame, track, camera)
             if track is not None or given is not None:
                 self._watch_grips(camera)
+                self._follow_movers(frame, camera, readings)
             if track is not None:
                 has_masks = frame.masks is not None and bool(frame.masks.labels[::4, ::4].any())
                 # Masks may come with only some of the frames.
@@ -140,6 +148,8 @@ class Slam(Questions):
     def attach(self, object_id: int, camera: str | None = None) -> None:
         """From the latest frame on, the object moves with that camera, by default the first that is on a wrist."""
         with self._lock:
+            if object_id in self._movers.motions:
+                self._end(self._movers.end(object_id))
             if any(number == object_id for number, _ in self._releases) or self._lost(object_id):
                 self.wait()
             state = self._cameras.get(name := camera or self._wrist or "")
@@ -167,7 +177,7 @@ class Slam(Questions):
             self._send_contacts()
             self._releases.append((object_id, self._carried()[object_id]))
             self._cameras[self._attached.pop(object_id).camera].gripper.release(object_id)
-            self._mapper.ask("release", 0, *self._releases[-1])
+            self._mapper.ask("release", 0, *self._releases[-1], self._movers.views_of_held(object_id))
 
     def held(self, object_id: int) -> Hold:
         """What the frames have shown of its latest grasp. A missed or dropped object is no longer attached."""
@@ -183,10 +193,12 @@ class Slam(Questions):
             self._publish()
 
     def finish(self) -> Run:
-        """Optimise the whole graph. What is still attached stays where it is."""
+        """Optimise the whole graph. What is still attached, or moving, stays where it is."""
         with self._lock:
             for object_id in list(self._attached):
                 self.release(object_id)
+            for object_id in self._movers.motions:
+                self._end(self._movers.end(object_id))
             self._send_contacts()
             self._mapper.ask("finish", 0)
             self.wait()
@@ -283,6 +295,11 @@ class Slam(Questions):
         elif frame.time - camera.looked >= self.config.look_interval and self._mapper.free:
             camera.looked, link = frame.time, Link(track.keyframe, track.T_keyframe_camera, np.eye(6))
             self._mapper.ask("sees_change", min(LOOK_DELAY, self.config.mapper_delay), _copied(frame), link)
+        # A camera that stands still makes no work that a delay could hide, and what it watches may move at any time.
+        still = keyframe is None and np.abs(track.T_keyframe_camera - np.eye(4)).max() < STANDING
+        camera.still_frames = (camera.still_frames + 1) * still
+        if camera.still_frames == LOOK_DELAY and not self.config.real_time:
+            self._collect(everything=True)
 
     def _carried(self) -> dict[int, Array]:
         """How far each attached object has come."""
@@ -301,6 +318,7 @@ class Slam(Questions):
                 self._send_contacts()
                 del self._attached[number]
                 wrist.gripper.release(number)
+                self._movers.views_of_held(number)
                 self._mapper.ask("lose", 0, number, grip.left_behind)
                 camera.wants_keyframe = True
             elif grip.T_camera_map is before:
@@ -309,6 +327,32 @@ class Slam(Questions):
                 wrist.gripper.hold(grip.item, invert(grip.T_camera_map @ grip.item.T_world_object))
             if grip.hold not in ("unsure", "held"):
                 self.history.events.append(Event(grip.hold, number, camera.time))
+
+    def _follow_movers(self, frame: Frame, camera: CameraState, readings: Iterable[GelReading]) -> None:
+        """What moves is blocked in the frame, so that it leaves no trail in the map."""
+        placed, snapshot = replace(frame, T_world_camera=camera.T_map_camera), self._tracker.snapshot
+        taken = {*self._attached, *dict(self._releases)}
+        for number in self._movers.notice(
+            placed, (x for x in snapshot.objects if x.motion == "at rest" and x.id not in taken)
+        ):
+            self._send_contacts()
+            self._free.add(number)
+            self._mapper.ask("hold", 0, number)
+        T_map_world, motions = invert(self._T_world_map()), self._carried()
+        carried = {x.item: motions[n] for n, x in self._attached.items() if x.camera != frame.sensor.name}
+        if (pixels := self._movers.follow(placed, [each.moved(T_map_world) for each in readings], carried)) is not None:
+            frame.depth[pixels] = BLOCKED
+        for ending in self._movers.endings(frame.time, snapshot):
+            self._end(ending)
+            camera.wants_keyframe = True
+
+    def _end(self, ending: Ending) -> None:
+        if ending.motion is None:
+            self._free.discard(ending.id)
+            self._mapper.ask("lose", 0, ending.id, False)
+        else:
+            self._releases.append((ending.id, ending.motion))
+            self._mapper.ask("release", 0, *ending)
 
     def _planner(self) -> Planner:
         """A replay's map takes in every frame so far first."""
@@ -319,8 +363,8 @@ class Slam(Questions):
     def _planned_now(self) -> Planner:
         """What is attached is where it was grasped, so the planner lasts while the hand moves."""
         with self._lock:
-            state = self.state._replace(motions=dict(self._releases))
-            made_of = (state.snapshot, self._T_map_given, self._T_map_level, *self._releases)
+            state = self.state._replace(motions=(motions := dict(self._releases) | self._movers.motions))
+            made_of = (state.snapshot, self._T_map_given, self._T_map_level, *motions.values())
             if self._planned is None or list(map(id, made_of)) != list(map(id, self._planned[0])):
                 poses, history = state.T_world_map @ state.T_map_keyframes, self.history
                 presses = [each.moved(state.T_world_map) for each in state.snapshot.presses]
@@ -337,25 +381,30 @@ class Slam(Questions):
     def _send_contacts(self) -> None:
         if self._contacts and self.history.keyframes:
             contacts, self._contacts = [each.moved(invert(self._T_world_map())) for each in self._contacts], []
-            self._mapper.ask("touch", self.config.mapper_delay, contacts, self._carried())
+            self._mapper.ask("touch", self.config.mapper_delay, contacts, self._carried() | self._movers.motions)
 
     def _collect(self, everything: bool = False) -> None:
         for method, answer in self._mapper.answers(everything):
             if isinstance(answer, Difference):
                 self.history.take(answer.rest)
                 self._tracker.adopt(replace(answer.after(self._tracker.snapshot), labels={}))
+                moved = {each.object_id for each in answer.rest.events if each.kind == "moved"}
+                for item in (each for each in self._tracker.snapshot.objects if each.id in moved):
+                    self._movers.moved_meanwhile(item)
             if method == "sees_change" and answer:
                 self._cameras[answer].wants_keyframe = True
             elif method == "release":
-                self._releases.popleft()
+                self._free.discard(self._releases.popleft()[0])
 
     def _publish(self) -> None:
         spent, tracker = self._mapper.worker.seconds.copy(), self._tracker
         mapping = sum(seconds for method, seconds in spent.items() if method not in ("start", "restore", "finish"))
         seconds = {"tracking": self._tracking_seconds, "mapping": mapping, "finishing": spent["finish"]}
         frames, motions = (tracker.T_world_keyframes, self._T_world_map()), dict(self._releases) | self._carried()
-        anchored = self._T_map_given is not None
-        self.state = State(tracker.snapshot, *frames, anchored, motions, self._status, self._mapper.frames, seconds)
+        anchored, motions, free = self._T_map_given is not None, motions | self._movers.motions, frozenset(self._free)
+        self.state = State(
+            tracker.snapshot, *frames, anchored, motions, self._status, self._mapper.frames, seconds, free
+        )
         while self._events_told < len(self.history.events):  # a callback may come back here
             self._events_told += 1
             self._on_event(self.history.events[self._events_told - 1])

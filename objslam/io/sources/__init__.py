@@ -6,6 +6,7 @@ import numpy as np
 
 from objslam.errors import InputError
 from objslam.io.sources.bop import BopScene
+from objslam.io.sources.feelsight import FeelSight, log_of
 from objslam.io.sources.folder import depth_files, list_folder
 from objslam.io.sources.hand_eye import Mounted
 from objslam.io.sources.intrinsics import Intrinsics, intrinsics_file, read_intrinsics
@@ -31,6 +32,10 @@ def open_recording(
     return _with_poses(open_images(Path(path), intrinsics, depth_unit, topics), poses)
 
 
+def is_bag(path: Path) -> bool:
+    return (path / "metadata.yaml").exists() or (path.is_file() and path.suffix.lower() in BAG_SUFFIXES)
+
+
 def is_recording(path: Path) -> bool:
     marked = child(path, "depth", "rgb.txt", "scene_camera.json", "metadata.yaml").exists()
     return path.suffix.lower() in BAG_SUFFIXES or marked or bool(depth_files(path))
@@ -53,11 +58,11 @@ def open_images(path: Path, intrinsics: Path | str | None, depth_unit: float | N
     """A recording without its poses."""
     if depth_unit is not None and not 0 < depth_unit <= 1:
         raise InputError(f"--depth-unit {depth_unit}: give the metres in one count, such as 0.001")
-    if (path / "scene_camera.json").exists():
+    if (path / "scene_camera.json").exists() or log_of(path):
         if intrinsics or depth_unit:
             raise InputError(f"{path}: holds its own intrinsics and depth unit; leave those options out")
-        return BopScene(path)
-    if not (path / "metadata.yaml").exists() and not (path.is_file() and path.suffix.lower() in BAG_SUFFIXES):
+        return FeelSight(path) if log_of(path) else BopScene(path)
+    if not is_bag(path):
         return _listed(path, intrinsics, depth_unit)
     if intrinsics:
         raise InputError(f"{path}: holds its own intrinsics; leave out --intrinsics")

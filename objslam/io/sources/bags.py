@@ -53,6 +53,13 @@ def _messages(reader: AnyReader, topics: Iterable[str]) -> Iterator[tuple[str, A
             yield connection.topic, reader.deserialize(data, connection.msgtype)
 
 
+def messages_of(path: Path, kind: str) -> Iterator[Any]:
+    """Of every topic of that type."""
+    with _reading(path) as reader:
+        topics = [name for name, topic in reader.topics.items() if topic.msgtype == kind]
+        yield from (message for _, message in _messages(reader, topics))
+
+
 def _firsts(reader: AnyReader, types: tuple[str, ...]) -> dict[str, Any]:
     topics = sorted(name for name, topic in reader.topics.items() if topic.msgtype in types)
     return {topic: message for name in topics for topic, message in islice(_messages(reader, [name]), 1)}

@@ -73,20 +73,22 @@ def _datagram_lines(receiver: socket.socket) -> Iterator[bytes]:
         yield from receiver.recv(65536).splitlines()
 
 
-def listen(address: str, format_name: str) -> PoseStream:
-    """Follow standard input ("-"), or datagrams to udp://HOST:PORT. Without a host, only this machine can send."""
-    stream, lines = PoseStream(address), iter(list[bytes]())
+def incoming_lines(address: str) -> Iterable[bytes]:
+    """Of standard input ("-"), or of datagrams to udp://HOST:PORT. Without a host, only this machine can send."""
     if address == "-":
-        lines = os.fdopen(os.dup(sys.stdin.fileno()), "rb")  # a thread left reading sys.stdin would abort the exit
-    else:
-        receiver = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-        try:
-            if not (parts := urlsplit(address)).port:
-                raise ValueError("no port")
-            receiver.bind((parts.hostname or "127.0.0.1", parts.port))
-        except (OSError, ValueError) as error:
-            receiver.close()
-            raise InputError(f"{address}: cannot listen there ({error}); write it like udp://127.0.0.1:5005") from error
-        lines = _datagram_lines(receiver)
-    threading.Thread(target=stream.add_lines, args=(lines, format_name), daemon=True).start()
+        return os.fdopen(os.dup(sys.stdin.fileno()), "rb")  # a thread left reading sys.stdin would abort the exit
+    receiver = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    try:
+        if not (parts := urlsplit(address)).port:
+            raise ValueError("no port")
+        receiver.bind((parts.hostname or "127.0.0.1", parts.port))
+    except (OSError, ValueError) as error:
+        receiver.close()
+        raise InputError(f"{address}: cannot listen there ({error}); write it like udp://127.0.0.1:5005") from error
+    return _datagram_lines(receiver)
+
+
+def listen(address: str, format_name: str) -> PoseStream:
+    stream = PoseStream(address)
+    threading.Thread(target=stream.add_lines, args=(incoming_lines(address), format_name), daemon=True).start()
     return stream

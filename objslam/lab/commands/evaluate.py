@@ -33,3 +33,17 @@ def run(
     from objslam.lab.evaluation.folders import as_json, score_folder
 
     typer.echo(as_json(score_folder(run, truth), per_object))
+
+
+@app.command()
+def track(
+    run: Annotated[Path, typer.Argument(help="A folder with track.txt.")],
+    truth: Annotated[Path, typer.Argument(help="True poses in TUM lines, a FeelSight log, or a simulated scene.")],
+    model: Annotated[Path | None, typer.Option(help="The true mesh. Default: the scene's model.ply.")] = None,
+    mesh_unit: o.MeshUnit = None,
+) -> None:
+    """Print a moving object's pose errors as JSON, and those of its shape if that was built."""
+    from objslam.config import UNITS
+    from objslam.lab.evaluation.track import score_track
+
+    typer.echo(json.dumps(score_track(run, truth, model, UNITS[mesh_unit or "m"])))

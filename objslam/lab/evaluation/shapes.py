@@ -14,7 +14,7 @@ from objslam.geometry.meshing import Mesh, largest_piece
 from objslam.geometry.painted import Painted
 
 SAMPLES, CANDIDATE_FACES, MAX_EDGE = 5000, 8, 0.006
-COMPLETE_WITHIN, MATCH_WITHIN = 0.01, 0.05
+COMPLETE_WITHIN, CLOSE_WITHIN, MATCH_WITHIN = 0.01, 0.005, 0.05
 
 
 class ShapeError(NamedTuple):
@@ -22,6 +22,7 @@ class ShapeError(NamedTuple):
     completeness: float  # and from the truth to the estimate
     completion: float  # the share of the truth within a centimetre of the estimate
     whole: bool  # one closed piece, with no more holes through it than two handles make
+    f_score: float  # the harmonic mean of the shares of each that lie within 5 mm of the other
 
     @property
     def chamfer(self) -> float:
@@ -59,7 +60,9 @@ def shape_error(mesh: Mesh, truth: Mesh) -> ShapeError:
     even = Mesh(*trimesh.remesh.subdivide_to_size(*truth, max_edge=MAX_EDGE, max_iter=12))
     outward = distance_to_mesh(surface_samples(mesh), even)
     inward = distance_to_mesh(_visible(surface_samples(truth), truth), mesh)
-    return ShapeError(outward.mean(), inward.mean(), (inward < COMPLETE_WITHIN).mean(), is_whole(mesh))
+    precision, recall = (outward < CLOSE_WITHIN).mean(), (inward < CLOSE_WITHIN).mean()
+    f_score = 2 * precision * recall / max(precision + recall, 1e-9)
+    return ShapeError(outward.mean(), inward.mean(), (inward < COMPLETE_WITHIN).mean(), is_whole(mesh), f_score)
 
 
 def match(meshes: list[Mesh], truths: list[Mesh]) -> dict[int, int]:
