@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from objslam.core.background import Background, Space
     from objslam.core.contact import Contact
     from objslam.core.frame import Frame, Masks
+    from objslam.core.gel_reading import GelReading
     from objslam.core.map_object import MapObject
     from objslam.core.motion import Event
     from objslam.core.object_map import ObjectMap
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from objslam.io.grippers import load_gripper
     from objslam.io.saved_run import Run
     from objslam.io.sources import open_camera, open_recording
+    from objslam.io.sources.hand import Hand
+    from objslam.io.sources.joints import JointStream
     from objslam.io.sources.pose_stream import PoseStream
     from objslam.io.sources.robot import Robot
     from objslam.lab.simulation.cell import Cell
@@ -31,9 +34,11 @@ if TYPE_CHECKING:
     from objslam.planning.grasps import Grasp
     from objslam.planning.placements import Placement
     from objslam.planning.reach import Reach
+    from objslam.runtime.following import track
     from objslam.runtime.history import Status
     from objslam.runtime.pipeline import add_touches, run
     from objslam.runtime.slam import Slam
+    from objslam.tracking.free.tracker import ObjectPose, ObjectTracker
 
 __all__ = [
     "Address",
@@ -44,12 +49,17 @@ __all__ = [
     "Contact",
     "Event",
     "Frame",
+    "GelReading",
     "Grasp",
     "Gripper",
+    "Hand",
     "InputError",
+    "JointStream",
     "MapObject",
     "Masks",
     "ObjectMap",
+    "ObjectPose",
+    "ObjectTracker",
     "Origin",
     "Placement",
     "Pose",
@@ -72,6 +82,7 @@ __all__ = [
     "open_camera",
     "open_recording",
     "run",
+    "track",
 ]
 
 # Imported on first use, so that `objslam --help` does not wait for numba.
@@ -111,6 +122,12 @@ _HOMES = {
     "load_model": "perception.pose.model",
     "open_camera": "io.sources",
     "open_recording": "io.sources",
+    "GelReading": "core.gel_reading",
+    "Hand": "io.sources.hand",
+    "JointStream": "io.sources.joints",
+    "ObjectPose": "tracking.free.tracker",
+    "ObjectTracker": "tracking.free.tracker",
+    "track": "runtime.following",
     "run": "runtime.pipeline",
 }
 

@@ -15,11 +15,11 @@ from objslam.errors import InputError
 
 MANIFEST, MAP, CHECKPOINTS = "written.txt", "map.json", ".checkpoints"
 IN_PLAIN_SIGHT = {MAP, "trajectory.txt", "stats.json", "config.json"}  # of a checkpoint
-ABOUT_THE_MAP = {"grasps.json", "report.html"}  # they must never lie beside another map
+ABOUT_THE_MAP = {"grasps.json", "report.html", "track.txt", "track.jsonl"}  # they must never lie beside another map
 PARTIAL, STAMP_DIGITS = "partial", 19
 READERS_GRACE = 1.0  # seconds
 _RUN_FILE = re.compile(
-    r"(written|trajectory(-\d+)?)\.txt|report\.html|touches\.csv|(map|stats|config|grasps|events)\.json"
+    r"(written|track|trajectory(-\d+)?)\.txt|report\.html|track\.jsonl|touches\.csv|(map|stats|config|grasps|events)\.json"
     r"|background\.safetensors|objects/\d+\.(ply|safetensors)"
     r"|keyframes/((rgb|depth|masks)/\d{6}\.(png|json)|(cam_K|poses|timestamps)\.txt|cameras\.json)"
 )

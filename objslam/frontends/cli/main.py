@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from objslam.errors import InputError
-from objslam.frontends.cli import objects, ros, touch
+from objslam.frontends.cli import objects, ros, touch, track
 from objslam.frontends.cli import options as o
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ app.add_typer(calibrate, name="calibrate")
 app.add_typer(touch.app, name="touch")
 app.add_typer(objects.app)
 app.add_typer(ros.app)
+app.add_typer(track.app)
 
 LOCAL, PORT = "127.0.0.1", 8080
 
@@ -60,6 +61,9 @@ def run(
     base_frame: o.BaseFrame = None,
     tool_frame: o.ToolFrame = None,
     gripper_mask: o.GripperMask = None,
+    urdf: track.Urdf = None,
+    joints: track.Joints = None,
+    base: track.Base = None,
     workspace: o.Workspace = None,
     view: o.View = False,
     host: o.Host = LOCAL,
@@ -83,9 +87,8 @@ def run(
     settings = _run_settings(config, detector, False, gripper_mask=gripper_mask, **flags, **modes)
     robot = Robot(poses, pose_format, hand_eye, base_frame, tool_frame)
     frames = open_recording(source, robot, intrinsics, depth_unit, (colour_topic, depth_topic))
-    map_with_progress(
-        frames, out, settings, touches or (), overwrite, resume, None, Address(host, port) if view else None, tactile
-    )
+    venue, hand = Address(host, port) if view else None, track.hand_of(frames, urdf, joints, base)
+    map_with_progress(frames, out, settings, touches or (), overwrite, resume, None, venue, tactile, hand)
 
 
 @app.command()
@@ -108,6 +111,9 @@ def live(
     pose_format: o.Format = o.PoseFormat.tum,
     hand_eye: o.HandEye = None,
     gripper_mask: o.GripperMask = None,
+    urdf: track.Urdf = None,
+    joints: track.Joints = None,
+    base: track.Base = None,
     workspace: o.Workspace = None,
     view: o.View = False,
     host: o.Host = LOCAL,
@@ -128,9 +134,8 @@ def live(
     from objslam.frontends.cli.mapping import map_with_progress  # a missing camera is reported before the slow imports
     from objslam.frontends.viewer import Address
 
-    map_with_progress(
-        frames, out, settings, (), overwrite, resume, record, Address(host, port) if view else None, tactile
-    )
+    venue, hand = Address(host, port) if view else None, track.hand_of(frames, urdf, joints, base)
+    map_with_progress(frames, out, settings, (), overwrite, resume, record, venue, tactile, hand)
 
 
 @app.command("view")

@@ -15,6 +15,7 @@ from objslam.frontends.cli.view import view_run
 from objslam.frontends.viewer import Address
 from objslam.io.descriptions import unused_masks, why_empty
 from objslam.io.saved_run import Run
+from objslam.io.sources.hand import Hand
 from objslam.io.sources.source import Source
 from objslam.runtime.pipeline import Touches, run
 
@@ -48,6 +49,7 @@ def map_with_progress(
     record: Path | None = None,
     view: Address | None = None,
     tactile: Path | None = None,
+    hand: Hand | None = None,
 ) -> Run:
     with progress_bar() as bar:
         task = bar.add_task("", total=frames.count if isinstance(frames, Source) else len(frames))
@@ -56,7 +58,17 @@ def map_with_progress(
             bar.update(task, description=stage, completed=done)
 
         result = run(
-            frames, out, config, touches, overwrite, progress, resume=resume, record=record, view=view, tactile=tactile
+            frames,
+            out,
+            config,
+            touches,
+            overwrite,
+            progress,
+            resume=resume,
+            record=record,
+            view=view,
+            tactile=tactile,
+            hand=hand,
         )
     for problem in frames.skipped[:3] if isinstance(frames, Source) else []:
         typer.echo(f"Skipped {problem}", err=True)

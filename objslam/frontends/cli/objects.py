@@ -31,7 +31,7 @@ def find(
         raise typer.Exit(1)
 
 
-def _pixels(clicks: Clicks) -> list[tuple[float, float]]:
+def pixels(clicks: Clicks) -> list[tuple[float, float]]:
     try:
         return [(float(x), float(y)) for x, y in (click.split(",") for click in clicks or ())]
     except ValueError as error:
@@ -59,7 +59,7 @@ def outline(
 
     if masks.suffix.lower() != ".png" or masks.resolve() == image.resolve():
         raise InputError(f"{masks}: cannot hold the labels; name a PNG of their own, such as masks/{image.stem}.png")
-    colour, pointing = read_colour(image), Pointing(_pixels(click), _pixels(avoid), box)
+    colour, pointing = read_colour(image), Pointing(pixels(click), pixels(avoid), box)
     pointing.check(*colour.shape[:2])
     before = read_masks(masks) if masks.exists() else Masks(np.zeros(colour.shape[:2], np.uint8))
     if before.labels.shape != colour.shape[:2]:
