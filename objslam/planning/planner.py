@@ -10,12 +10,13 @@ from objslam.core.background import VOXEL
 from objslam.core.contact import Contact
 from objslam.core.map_object import MapObject
 from objslam.core.object_map import MAX_COORDINATE, ObjectMap
-from objslam.core.relations import BACKGROUND, support_under
+from objslam.core.relations import BACKGROUND, HIDDEN_CONTACT, support_under
 from objslam.core.result import robot_warning
 from objslam.core.tools import Gripper, Tool
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.meshing import unit
+from objslam.geometry.planes import heights
 from objslam.geometry.transforms import apply, invert
 from objslam.planning.bodies import Body, body_of, surface_of
 from objslam.planning.grasps import Grasp, Grasps, grasps_of
@@ -90,7 +91,7 @@ class Planner:
             ):
                 raise InputError("the place is no object's id, point or box; give x, y and z in metres, least first")
         margin = np.ptp(body.points, axis=0).max() + _span(tool)
-        world = self._world(region, margin, self._floor(region, 2.0), region.mean(axis=0)[None], without=number)
+        world = self._world(region, margin, self._ground(region), region.mean(axis=0)[None], without=number)
         found = placements_of(body, self._item(number).T_world_object, grasp, world, tool, reach, region, owner)
         return list(islice(found, count))
 
@@ -117,7 +118,7 @@ class Planner:
         world = self._world(
             places,
             margin,
-            self._floor(places, 2.0),
+            self._ground(places),
             places[np.linspace(-1, -len(places), 4, dtype=int)],
             without=holding and holding[0],
         )
@@ -157,13 +158,16 @@ class Planner:
         axes = [x.T_world_object[:3, 2] for x in self._map.objects if x.stance != "free" and x.model is None]
         return unit(np.median(axes, axis=0)) if axes else np.array([0.0, 0.0, 1.0])
 
-    def _floor(self, points: Array, below: float = 0.0) -> Array:
-        """The support under the points. Failing one, the level that far below the lowest."""
-        if not below and (index := support_under(points, self._map.supports, 0.015)) is not None:
+    def _floor(self, points: Array) -> Array:
+        """The support under an object's points. Failing one, the level of the lowest."""
+        if (index := support_under(points, self._map.supports, HIDDEN_CONTACT / 2)) is not None:
             return self._map.supports[index].plane
-        if below and self._map.lowest_plane is not None:
-            return self._map.lowest_plane
-        return np.append(up := self._up(), below - (points @ up).min())
+        return np.append(up := self._up(), -(points @ up).min())
+
+    def _ground(self, places: Array) -> Array:
+        """The lowest support. Failing one, a level well below the places."""
+        far_below = np.append(up := self._up(), MAX_LEG - (places @ up).min())
+        return max((x.plane for x in self._map.supports), key=lambda x: heights(x, places[0]), default=far_below)
 
     def _neighbour(self, item: MapObject) -> Array:
         if item.id not in self._discs:
