@@ -89,6 +89,7 @@ def test_the_links_are_masked_out_of_every_camera_but_not_what_is_before_them(al
         "1 0.1 0.2\n1.2 0.3 0.4\n",
         "time,finger.0,extra,wrist\r\n1,0.2,9,0.1\r\n1.2,0.4,9,0.3\r\n",
         "\ufeffA grasp\nt;FINGER.0;Wrist\n1,2;0,4;0,3\n1;0,2;0,1\n",
+        "row,wrist,finger.0,Time\n0,0.1,0.2,1\n1,0.3,0.4,1.2\n",
         "# finger.0 Wrist\n1 0.2 0.1\n1.2 0.4 0.3\n",
     ],
 )

@@ -101,7 +101,7 @@ class Movers:
             recent.clear()
             del self._watches[frame.sensor.name]
         watch, items = self._watches[frame.sensor.name], [each for each in resting if each.id not in self._free]
-        stirred = watch.stirred(items, frame, T, recent[0]) if recent else []
+        stirred = watch.stirred(items, frame, recent[0]) if recent else []
         found = [item.id for item in stirred if len(self._free) < MOST_MOVERS and self._take_up(item, [*recent, frame])]
         recent.append(replace(frame, colour=frame.colour.copy(), masks=None))
         if len(recent) > RECENT:

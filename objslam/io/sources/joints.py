@@ -19,6 +19,7 @@ from objslam.io.sources.tables import is_number, read_table, split_cells
 from objslam.io.sources.tf import stamp_of
 
 JOINT_STATE = "sensor_msgs/msg/JointState"
+TIMES = ("time", "timestamp", "stamp", "t")  # headings
 
 
 class Joints(Protocol):
@@ -46,16 +47,18 @@ class JointLog(NamedTuple):
 
 
 def _columns(heading: Sequence[str], count: int, names: Sequence[str]) -> list[int]:
-    """Which of `count` columns, the first of which is the time, each joint is in. Names may be written in any case."""
+    """Which of `count` columns the time is in, and then each joint. Names may be written in any case."""
     cells, wanted = [cell.lower() for cell in heading][-count:], [name.lower() for name in names]
     if not set(cells) & set(wanted):
         if len(cells) == count or count != len(names) + 1:
             raise ValueError(f"none of its {count} columns is headed with a joint's name")
-        return list(range(1, count))
+        return list(range(count))
     if missing := [name for name in names if name.lower() not in cells]:
         raise ValueError(f"no column is headed {missing[0]}")
-    if len(cells) < count - 1 or (columns := [count - len(cells) + cells.index(x) for x in wanted]).count(0):
-        raise ValueError("its heading does not match its columns, the first of which must be the time")
+    cells = ["time"] * (len(cells) < count) + cells
+    columns = [next((cells.index(x) for x in TIMES if x in cells), 0), *map(cells.index, wanted)]
+    if len(cells) < count or len(set(columns)) < len(columns):
+        raise ValueError("its heading does not match its columns, or none of them is the time")
     return columns
 
 
@@ -74,8 +77,8 @@ def _from_text(path: Path, names: Sequence[str]) -> JointLog:
         columns = _columns(heading, rows.shape[1], names)
     except ValueError as error:
         raise InputError(f"{path}: {error}; {_cure(names)}") from error
-    rows = rows[np.unique(rows[:, 0], return_index=True)[1]]
-    return JointLog(str(path), rows[:, 0], rows[:, columns])
+    rows = rows[np.unique(rows[:, columns[0]], return_index=True)[1]][:, columns]
+    return JointLog(str(path), rows[:, 0], rows[:, 1:])
 
 
 def _from_bag(path: Path, names: Sequence[str]) -> JointLog:
@@ -127,7 +130,8 @@ class JointStream:
                     row = np.array([time.time()] * (len(cells) == len(names)) + [float(cell) for cell in cells])
                     if not np.isfinite(row).all():
                         raise ValueError("a number is not finite")
-                    self.add(row[0], row[_columns(heading, len(row), names)])
+                    row = row[_columns(heading, len(row), names)]
+                    self.add(row[0], row[1:])
             except ValueError as error:
                 self.problem = f"{error}; {_cure(names)}"
 
