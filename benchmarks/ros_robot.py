@@ -70,8 +70,7 @@ class Robot:
         self.heard: dict[str, list[Any]] = defaultdict(list)
         self.printed: list[str] = []
         self._publishers: dict[str, Any] = {}
-        self.reader = threading.Thread(target=self.printed.extend, args=(objslam.stdout,), daemon=True)
-        self.reader.start()
+        threading.Thread(target=self.printed.extend, args=(objslam.stdout,), daemon=True).start()
 
     def send(self, by_topic: dict[str, Any]) -> None:
         for topic, message in by_topic.items():

@@ -4,11 +4,13 @@ What it publishes is read from its bytes by rosbags, which shares no code with R
 machine is: the robot shows the same view until the node has answered.
 """
 
+import json
 import re
 import signal
 from array import array
 from functools import cache
 from itertools import count
+from urllib.request import urlopen
 
 import cv2
 import numpy as np
@@ -27,7 +29,7 @@ from geometry_msgs.msg import PoseStamped
 from moveit_msgs.msg import PlanningScene
 from objslam_ros.srv import Find, Grasps, Hold, Placements
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CompressedImage, PointCloud2
+from sensor_msgs.msg import CompressedImage, JointState, PointCloud2
 from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3DArray
@@ -47,6 +49,7 @@ from objslam.lab.simulation.finger import Finger
 ADD, REMOVE, MOVE = 0, 1, 3
 OK, WARN, ERROR = range(3)
 T_WRIST_CAMERA = rigid(Rotation.from_rotvec([0.1, -0.2, 1.5]).as_matrix(), (0.03, 0.05, 0.02))
+LIFT, REACH = 0.3, 0.1
 QUICK = ("--detector", "depth")
 
 
@@ -115,6 +118,22 @@ def is_like(mesh, truth, tolerance=5 * MM):
     return shape_error(mesh, truth).chamfer < tolerance
 
 
+def urdf_of(part, T_base_gel):
+    """A box round that part, and a gel, each where it should be only at its joint's position."""
+
+    def sliding(name, link, T):
+        xyz, rpy = (" ".join(map(str, x)) for x in (T[:3, 3], Rotation.from_matrix(T[:3, :3]).as_euler("xyz")))
+        return f"""<joint name="{name}" type="prismatic"><parent link="base"/><child link="{link}"/><axis xyz="0 0 1"/>
+            <origin xyz="{xyz}" rpy="{rpy}"/><limit lower="0" upper="1" effort="1" velocity="1"/></joint>"""
+
+    low, high = np.percentile(part.mesh.vertices, [0, 100], axis=0)
+    shape = f'<geometry><box size="{" ".join(map(str, high - low))}"/></geometry>'
+    links = f'<link name="base"/><link name="gel"/><link name="part"><visual>{shape}</visual></link>'
+    joints = sliding("lift", "part", rigid(None, (low + high) / 2 - [0, 0, LIFT]))
+    joints += sliding("reach", "gel", T_base_gel @ rigid(None, (0, 0, -REACH)))
+    return f'<robot name="cell">{links}{joints}</robot>'
+
+
 class Arm:
     """A wrist camera with realsense-ros's topics, in a simulation whose clock starts at zero."""
 
@@ -130,6 +149,8 @@ class Arm:
             T_now = rigid(None, (0.02 * sign, 0, 0)) @ T
             self.robot.send({"/tf": transforms(moment + 0.01 * sign, {("base", "wrist"): T_now})})
         clock = {"/clock": Clock(clock=head("", moment).stamp)}
+        for name, position in {"lift": LIFT, "reach": REACH}.items():  # as two drivers would
+            self.robot.send({"/joint_states": JointState(header=head("", moment), name=[name], position=[position])})
         self.robot.send(clock | self.more(moment) | ros.realsense(self.frame, moment))
 
     def until(self, found):
@@ -140,10 +161,14 @@ class Arm:
 
 
 def test_a_robot_maps_picks_places_feels_and_starts_again(tactile_sensor, tmp_path):
-    (simulator, (frame,)), (gel, sensor), out = views("can", "box"), tactile_sensor, tmp_path / "map"
-    can, box = simulator.objects
+    (simulator, (frame,)), (gel, sensor), out = views("can", "box", "fruit"), tactile_sensor, tmp_path / "map"
+    can, box, stand = simulator.objects  # the last is a part of the robot
     sensor.save(tmp_path / "gel.sensor")
+    press = Finger(simulator, 1).behind(1)[0]
+    T_gel = gel.aim(box.mesh, press.points.mean(axis=0), press.normals[0], 0.0007)
     given = {"use_sim_time": True, "gels": ["tip"], "tip": {"image": "/gel", "sensor": str(tmp_path / "gel.sensor")}}
+    (tmp_path / "robot.urdf").write_text(urdf_of(stand, T_gel))
+    given["urdf"] = str(tmp_path / "robot.urdf")
     (tmp_path / "given.yaml").write_text(yaml.safe_dump({"objslam": {"ros__parameters": given}}))
     with robot_with_node("--out", out, *QUICK, "--ros-args", "--params-file", tmp_path / "given.yaml") as robot:
         arm, poses = Arm(robot, frame), listen(robot, PoseStamped, "/objslam/camera/pose")
@@ -208,13 +233,8 @@ def test_a_robot_maps_picks_places_feels_and_starts_again(tactile_sensor, tmp_pa
         T_gripper_object = invert(matrix(places.poses.poses[0])) @ matrix(places.object_poses.poses[0])
         assert np.allclose((matrix(answer.poses.poses[1]) @ T_gripper_object)[:3, 3], T[:3, 3], atol=5 * MM)
 
-        press = Finger(simulator, 1).behind(1)[0]
-        T_gel = gel.aim(box.mesh, press.points.mean(axis=0), press.normals[0], 0.0007)
         pressed = gel.press(box.mesh, T_gel)
-        arm.more = lambda moment: {
-            "/tf": transforms(moment, {("base", "gel"): T_gel}),
-            "/gel": ros.image(head("gel", moment), pressed, "rgb8"),
-        }
+        arm.more = lambda moment: {"/gel": ros.image(head("gel", moment), pressed, "rgb8")}
         arm.until(lambda: (out / "map.json").exists() and any(item.presses for item in ObjectMap.load(out).objects))
         arm.more = lambda moment: {}
 
@@ -226,7 +246,7 @@ def test_a_robot_maps_picks_places_feels_and_starts_again(tactile_sensor, tmp_pa
         away = middle - box.mesh.vertices.mean(axis=0)
         for share in np.linspace(0.2, 1, 5):
             motion, seen = rigid(None, 0.06 * share * away * [1, 1, 0] / np.linalg.norm(away[:2])), len(poses)
-            arm.frame = simulator.with_objects([can.moved(motion), box]).shot(motion @ frame.T_world_camera, 1)
+            arm.frame = simulator.with_objects([can.moved(motion), box, stand]).shot(motion @ frame.T_world_camera, 1)
             arm.until(lambda seen=seen: len(poses) > seen + 1)
         arm.until(lambda: np.allclose(latest_tf(robot)[name][1][:3, 3], (motion @ T)[:3, 3], atol=0.01))
         assert arm.call(Hold, "held", id=number).message == "held"
@@ -236,7 +256,7 @@ def test_a_robot_maps_picks_places_feels_and_starts_again(tactile_sensor, tmp_pa
         arm.until(lambda: not scene_of(changes)[1])
         assert is_like(scene_of(changes)[0][name][1], can.moved(motion).mesh)
 
-        arm.frame = simulator.with_objects([can.moved(motion)]).shot(arm.frame.T_world_camera, 2)
+        arm.frame = simulator.with_objects([can.moved(motion), stand]).shot(arm.frame.T_world_camera, 2)
         arm.until(lambda: scene_of(changes)[0].keys() == {name})
         robot.until(lambda: any(x.action == 2 and x.id == int(second.id) for each in markers for x in each.markers))
 
@@ -275,7 +295,7 @@ def test_two_cameras_without_a_robot_compressed_and_unaligned(tmp_path):
             robot.send({f"{topic}/camera_info": ros.info(header, frame.camera)})
             robot.send({f"{topic}/{name}": ros.image(header, pixels, encoding)})
 
-    with robot_with_node("--out", tmp_path / "map", *QUICK, *arguments) as robot:
+    with robot_with_node("--out", tmp_path / "map", "--view", *QUICK, *arguments) as robot:
         hand, top = (listen(robot, PoseStamped, f"/cell/eyes/{name}/pose") for name in ("hand", "top"))
         listen(robot, TFMessage, "/tf"), listen(robot, DiagnosticArray, "/diagnostics")
         detections = listen(robot, Detection3DArray, "/cell/eyes/detections", LATCHED)
@@ -290,6 +310,9 @@ def test_two_cameras_without_a_robot_compressed_and_unaligned(tmp_path):
         assert parent == hand[-1].header.frame_id == detections[-1].header.frame_id == "objslam_map"
         assert np.allclose(T_map_link @ T_link_optical, matrix(hand[-1].pose), atol=2 * MM)
         assert matrix(hand[-1].pose)[2, 3] == pytest.approx(frame.T_world_camera[2, 3], abs=3 * MM)  # over the table
+
+        url = next(line.split()[-1] for line in robot.printed if "viewer is at" in line)
+        assert robot.until(lambda: len(json.load(urlopen(f"{url}/state")).get("objects", ())) == 2)
 
         state["top"] = True
         robot.until(lambda: diagnosed(robot, "cell/eyes: top", ERROR, "tf does not join top_depth to top_color"), show)

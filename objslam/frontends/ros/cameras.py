@@ -17,6 +17,7 @@ from sensor_msgs.msg import CameraInfo
 from objslam.core.frame import Frame
 from objslam.core.sensor import SensorModel
 from objslam.errors import InputError
+from objslam.frontends.ros.body import Body
 from objslam.frontends.ros.live_tf import LiveTree
 from objslam.frontends.ros.messages import as_in_a_bag, image_type
 from objslam.frontends.ros.parameters import CameraParameters
@@ -178,6 +179,7 @@ class Cameras(Source):
         self.base, self.name = base.lstrip("/"), "tf"
         self.reading = threading.Event()
         self.on_clock_restart: Callable[[], None] = lambda: None
+        self.body: Body | None = None
         self.pose_problems: dict[str, str] = {}
         self.each = {name: CameraTopics(node, name, each, self._on_pair) for name, each in given.items()}
 
@@ -205,7 +207,7 @@ class Cameras(Source):
             elif moment <= camera.latest:
                 camera.problem = "its stamps do not advance; stamp each image with its time"
             elif frame := camera.frame(*pair, self._tree):
-                yield frame
+                yield self.body.masked(frame, camera.frame_id) if self.body else frame
 
     def posed(self, frame: Frame) -> Frame:
         """Unless a base was named, it is the root of the first camera that tf moves."""

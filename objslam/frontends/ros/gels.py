@@ -50,7 +50,7 @@ class GelTopic:
 
     def at(self, time: float) -> Array | None:
         T = self._pose_of(self._frame, time)
-        self._pose_problem = f"it is pressed, but tf gives {self._frame} no pose in the robot's base" * (T is None)
+        self._pose_problem = f"it is pressed, but {self._frame} has no pose in the robot's base" * (T is None)
         return T
 
     def _on_image(self, message: Any) -> None:
@@ -71,5 +71,8 @@ class GelTopic:
                 yield stamp_of(image), pixels
 
     def _follow(self, on_contact: Callable[[Contact], None]) -> None:
-        for contact in contacts_of(self._sensor, self._decoded(), self, np.eye(4)):
-            on_contact(contact)
+        try:
+            for contact in contacts_of(self._sensor, self._decoded(), self, np.eye(4)):
+                on_contact(contact)
+        except Exception as error:
+            self._image_problem = f"it is no longer read: {error}"

@@ -22,6 +22,7 @@ from objslam.config import Config
 from objslam.core.contact import Contact
 from objslam.errors import InputError
 from objslam.frontends.ros import messages, optional
+from objslam.frontends.ros.body import Body
 from objslam.frontends.ros.cameras import Cameras
 from objslam.frontends.ros.frames import Frames
 from objslam.frontends.ros.gels import GelTopic
@@ -64,6 +65,7 @@ class _Mapping:
         node.create_subscription(TFMessage, "/tf_static", lambda message: tree.add(message, True), TF_STATIC)
         self._cameras = Cameras(node, cameras, tree, self.given.base_frame, stop)
         self._cameras.on_clock_restart = self._on_clock_restart
+        self._body = self._cameras.body = Body(node, Path(self.given.urdf), tree.at) if self.given.urdf else None
         self._gels = [GelTopic(node, name, each, self._pose_of, self._on_contact) for name, each in gels.items()]
         self.frames = Frames(node, self.given, self._cameras, tree)
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
@@ -123,8 +125,11 @@ class _Mapping:
         self.frames.on_frame(slam)
 
     def _pose_of(self, frame: str, moment: float) -> Array | None:
-        is_robots = (slam := self._slam) and slam.state.anchored
-        return self._tree.at(self._cameras.base, frame, moment) if is_robots else None
+        if not ((slam := self._slam) and slam.state.anchored):
+            return None
+        if self._body and frame in self._body.links:
+            return self._body.pose_in(self._cameras.base, frame, moment)
+        return self._tree.at(self._cameras.base, frame, moment)
 
     def _on_contact(self, contact: Contact) -> None:
         with suppress(InputError):
@@ -133,11 +138,12 @@ class _Mapping:
     def _diagnose(self) -> None:
         errors = {name: each.trouble for name, each in self._cameras.each.items()}
         errors |= {each.name: each.trouble for each in self._gels}
+        errors |= {self._body.name: self._body.trouble} if self._body else {}
         statuses = []
         for name, error in errors.items():
             trouble = error or self._cameras.pose_problems.get(name, "")
             level = DiagnosticStatus.ERROR if error else DiagnosticStatus.WARN if trouble else DiagnosticStatus.OK
-            statuses.append(messages.diagnosis(f"{self.name[1:]}: {name}", level, trouble or "Its images come"))
+            statuses.append(messages.diagnosis(f"{self.name[1:]}: {name}", level, trouble or "No trouble"))
             before, times = self._troubles.get(name, ("", 0))
             self._troubles[name] = trouble, (times := times + 1 if trouble == before else 1)
             if trouble and times == TOLD_AFTER:

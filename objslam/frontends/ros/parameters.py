@@ -42,6 +42,7 @@ class NodeParameters(_Group):
     cameras: list[str] = Field(default=["camera"], min_length=1)
     gels: list[str] = []
     base_frame: str = ""
+    urdf: str = ""
     attach_link: str = ""
     touch_links: list[str] = []
     prefix: str = Field(default="objslam_", min_length=1)

@@ -195,9 +195,8 @@ class Viewer:
         return {"ids": [item.id for item in find(self._shown().map, str(asked["text"]))]}
 
     def _plan(self, asked: dict[str, Any]) -> dict[str, Any]:
-        if not (planned := (run := self._shown()).grasps(only=int(asked["id"]))):
-            raise InputError("that object has left the map")
-        self.show_grasps(planned, run.config.gripper)
+        run = self._shown()
+        self.show_grasps(run.grasps(only=int(asked["id"])), run.config.gripper)
         return {}
 
     def _leave(self, asked: dict[str, Any]) -> dict[str, Any]:
