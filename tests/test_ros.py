@@ -161,7 +161,7 @@ class Arm:
 
 
 def test_a_robot_maps_picks_places_feels_and_starts_again(tactile_sensor, tmp_path):
-    (simulator, (frame,)), (gel, sensor), out = views("can", "box", "fruit"), tactile_sensor, tmp_path / "map"
+    (simulator, (frame,)), (gel, sensor), out = views("can", "box", "fruit", seed=2), tactile_sensor, tmp_path / "map"
     can, box, stand = simulator.objects  # the last is a part of the robot
     sensor.save(tmp_path / "gel.sensor")
     press = Finger(simulator, 1).behind(1)[0]

@@ -30,12 +30,13 @@ class Body:
         self._root, self.links, self._hand = robot.base_link, set(robot.link_map), Hand(urdf, self)
         self._streams: dict[tuple[str, ...], tuple[JointStream, float]] = {}  # each with its latest time
         self._joints_problem = self._camera_problem = ""
+        self._placed_in: set[str] = set()  # cameras' frames
         node.create_subscription(JointState, self.name, self._on_joints, qos_profile_sensor_data)
 
     @property
     def trouble(self) -> str:
         problem = self._joints_problem or self._camera_problem
-        return problem and f"{problem}, so the robot may be mapped"
+        return problem and f"{problem}, so the robot cannot be masked"
 
     def at(self, time: float) -> Array | None:
         known: dict[str, float] = {}
@@ -50,12 +51,15 @@ class Body:
         T_base_root, T_root_link = self._lookup(base, self._root, time), self._hand.link(link).at(time)
         return None if T_base_root is None or T_root_link is None else T_base_root @ T_root_link
 
-    def masked(self, frame: Frame, optical: str) -> Frame:
+    def masked(self, frame: Frame, optical: str) -> Frame | None:
+        """None until the robot has been placed in that camera once, since images may come before joints and tf do."""
         T_root_camera = self._lookup(self._root, optical, frame.time)
         self._camera_problem = f"tf gives {optical} no pose in {self._root}" * (T_root_camera is None)
-        if T_root_camera is None:
-            return frame
-        return replace(frame, depth=self._hand.masked(replace(frame, T_world_camera=T_root_camera)).depth)
+        if T_root_camera is not None:
+            frame = replace(frame, depth=self._hand.masked(replace(frame, T_world_camera=T_root_camera)).depth)
+        if not self.trouble:
+            self._placed_in.add(optical)
+        return frame if optical in self._placed_in else None
 
     def _on_joints(self, message: JointState) -> None:
         names, moment = tuple(message.name), stamp_of(message)

@@ -206,8 +206,10 @@ class Cameras(Source):
                 self.on_clock_restart()
             elif moment <= camera.latest:
                 camera.problem = "its stamps do not advance; stamp each image with its time"
-            elif frame := camera.frame(*pair, self._tree):
-                yield self.body.masked(frame, camera.frame_id) if self.body else frame
+            elif (frame := camera.frame(*pair, self._tree)) and (
+                frame := self.body.masked(frame, camera.frame_id) if self.body else frame
+            ):
+                yield frame
 
     def posed(self, frame: Frame) -> Frame:
         """Unless a base was named, it is the root of the first camera that tf moves."""
