@@ -22,6 +22,7 @@ from objslam.frontends.viewer import Viewer
 from objslam.geometry.transforms import rigid
 from objslam.io.pictures import BY_ERROR, BY_ORIGIN, overlay
 from objslam.io.report import report
+from objslam.io.sources.poses import write_poses
 from objslam.runtime.display import Standing
 
 HOSTILE = "<img src=x> *a*"
@@ -187,6 +188,7 @@ def test_view_follows_a_folder_and_the_page_follows_the_server(browser, saved):
 
             result.save(folder, overwrite=True)
             reads(page, "#headline", "Saved map")
+            write_poses(folder / "track.txt", np.arange(2.0), np.array([np.eye(4), rigid(None, (0, 0, 0.1))]))
             grasp = {
                 "T_world_gripper": np.eye(4).tolist(),
                 "width": 0.03,
@@ -201,6 +203,7 @@ def test_view_follows_a_folder_and_the_page_follows_the_server(browser, saved):
             ]
             (folder / "grasps.json").write_text(json.dumps({"gripper": {}, "objects": objects}))
             reads(page, "#objects", "1 grasp, the best scoring 0.62"), reads(page, "#objects", f"No grasp: {HOSTILE}")
+            reads(page, "#legend", "the way that an object has come")
             shutil.rmtree(folder)
             reads(page, "#headline", "Out of date")
 
