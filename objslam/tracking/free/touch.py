@@ -1,6 +1,7 @@
 """What gels say about a free object: its surface is where they feel it, and it goes along with those that stick."""
 
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ FELT_SIGMA, FELT_POINTS = 0.00025, 4.0  # of a point of a contact, and how many 
 ROLL, TWIST, MOST_ROLL = 0.3, 0.05, 0.35  # radians: a stuck fingertip rolls freely, but hardly twists
 PATCH, LIFTED = 0.003, 0.0015  # the gel that rolling drags along; the gap from a contact at which a point has left it
 SLIPPING, TORN, DISTRUST = 0.5, 4.0, 0.9  # a probability; deviations; how much of its distrust a gel keeps each frame
+LASTING = 3  # readings
 
 
 class Tie(NamedTuple):
@@ -31,6 +33,7 @@ class Tie(NamedTuple):
 class Gel:
     mount: int  # the key of the lasting error of its poses
     tie: Tie | None = None
+    slips: deque[float] = field(default_factory=lambda: deque(maxlen=LASTING))  # of its latest readings
     distrust: float = 0.0  # how much its ties have torn of late
 
 
@@ -48,7 +51,8 @@ class Touch:
         self.local = local = contact.moved(invert(reading.T_world_sensor))
         self.points = local.points
         self.normals = np.tile([0, 0, -1.0], (len(local.points), 1)) if local.normals is None else local.normals
-        self._stuck = 1 - reading.slip
+        gel.slips.append(reading.slip)
+        self._stuck = 1 - min(gel.slips)  # a rolling contact may look as if it slipped, but not for long
         if self._stuck < 1 - SLIPPING:
             gel.tie = None
 
