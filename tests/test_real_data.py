@@ -14,7 +14,7 @@ from objslam.io.sources.images import read_masks
 from objslam.io.sources.poses import read_poses
 from objslam.lab.evaluation.shapes import is_whole
 from objslam.lab.evaluation.trajectory import trajectory_error
-from objslam.lab.training.tactile import calibrate_sensor
+from objslam.perception.touch.calibration import calibrate_sensor
 
 
 @pytest.mark.parametrize(("name", "limit"), [("xyz", 12 * MM), ("rpy", 30 * MM)])
@@ -79,5 +79,5 @@ def test_real_poses(real, tmp_path):
 def test_real_presses_are_spheres(name, real):
     folder = real / "touch" / name
     found = calibrate_sensor(read_ball_presses(folder / "presses", folder / "background.png", 4.7, 19.58))
-    assert len(found.circles) == 42 and np.mean(list(found.departures.values())) < 0.045 * MM
+    assert len(found.checks) == 42 and found.departure < 0.045 * MM
     assert not found.sensor.imprint(found.sensor.untouched).contact.any()

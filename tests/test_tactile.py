@@ -1,24 +1,31 @@
 import json
+import shutil
+import tarfile
 import threading
+import time
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 import trimesh
-from helpers import MM, command, mapped, scored, views
+from helpers import MM, ROOT, command, mapped, scored, views
 from scipy.ndimage import label
 from scipy.spatial.transform import Rotation
 
 from objslam import InputError, TactileSensor, add_touches, run
 from objslam.geometry.meshing import Mesh
 from objslam.geometry.transforms import rigid
-from objslam.io.sources.ball_presses import BallPresses, read_ball_presses
-from objslam.io.sources.images import write_image
+from objslam.io.sources.ball_presses import BallPresses, read_ball_presses, read_tactile
+from objslam.io.sources.images import read_colour, write_image
 from objslam.io.sources.poses import PoseLog, write_poses
 from objslam.io.sources.tactile import SETTLING, Tactile, contacts_of, live_frames
 from objslam.lab.simulation.finger import Finger, felt
-from objslam.lab.training.tactile import calibrate_sensor
+from objslam.lab.simulation.gel import Gel
+from objslam.lab.training.tactile import calibrate_simulated
+from objslam.perception.touch.calibration import Calibration, calibrate_sensor
 from objslam.perception.touch.circles import Circle
+from objslam.perception.touch.feeling import Feeler
 
 MICRON = 1e-6
 DOWN = np.array([0.0, 0.0, -1.0])
@@ -161,3 +168,90 @@ def test_bad_presses_name_the_cause(tactile_sensor, tmp_path):
         read_ball_presses(tmp_path, tmp_path / "background.png", 5, 18)
     with pytest.raises(InputError, match="not a sensor file"):
         TactileSensor.load(paths[0])
+
+
+@pytest.mark.parametrize(("seed", "markers"), [(21, False), (22, False), (23, True)])
+def test_four_presses_are_enough_for_a_new_sensor(seed, markers):
+    sensor, errors = calibrate_simulated(gel := Gel(seed, markers), count=4), []
+    for mesh in (cube(0, 0), cube(45, 0), cube(45, 35), PAIR):
+        truth = gel.imprint(mesh, pressed(gel, mesh))
+        errors.append(np.abs(sensor.imprint(gel.photograph(truth.depth)).depth - truth.depth)[truth.contact].mean())
+    assert np.mean(errors) < 50 * MICRON
+
+
+def test_the_background_alone_gives_normals_and_contact_but_no_scale(tactile_sensor, tmp_path):
+    (gel, calibrated), mesh = tactile_sensor, as_mesh(trimesh.creation.icosphere(4, 0.007))
+    truth = gel.imprint(mesh, pressed(gel, mesh))
+    write_image(blank := tmp_path / "blank.png", gel.photograph())
+    write_image(press := tmp_path / "press.png", gel.photograph(truth.depth))
+    assert "no scale" in command("touch", "calibrate", "--background", blank, "--out", tmp_path / "sensor")
+    for out, option in ((tmp_path / "a", ("--sensor", tmp_path / "sensor")), (tmp_path / "b", ("--background", blank))):
+        assert "no scale" in command("touch", "depth", press, *option, "--out", out)
+        contact, normals = read_colour(out / "contact/press.png")[..., 0] > 0, read_colour(out / "normals/press.png")
+        assert (contact & truth.contact).sum() > 0.6 * (contact | truth.contact).sum() and not [*out.glob("*.npy")]
+        tilts = [each[truth.contact, :2].ravel() for each in (normals / 127.5 - 1, calibrated.normals(truth))]
+        assert np.corrcoef(tilts)[0, 1] > 0.9
+    (tmp_path / "t.json").write_text('{"sensor": "sensor", "source": "."}')
+    with pytest.raises(InputError, match="no scale"):
+        Tactile(tmp_path / "t.json")
+    with pytest.raises(InputError, match="no scale"):
+        TactileSensor(gel.photograph()).contact(truth, 0.0, np.eye(4))
+
+
+def test_the_self_check_names_a_dim_third_and_a_wrong_one():
+    gel, sphere, images = Gel(5), trimesh.creation.icosphere(4, 0.0025), {}
+    for x, y in np.mgrid[-3:4:3, -6:7:6].reshape(2, -1).T * MM:
+        at = [x, y, 0.0018 - (x * x + y * y) / (2 * gel.radius)]
+        images[Path(f"{x} {y}")] = gel.press(as_mesh(sphere.copy().apply_translation(at)), np.eye(4))
+
+    def calibrated(light, keep=slice(None)):
+        dimmed = {path: (image * light).astype(np.uint8) for path, image in list(images.items())[keep]}
+        return calibrate_sensor(
+            BallPresses(dimmed, {}, (gel.photograph() * light).astype(np.uint8), 5, gel.px_per_mm), gel.radius
+        )
+
+    good = calibrated(1)
+    assert not good.weaknesses()
+    dim = calibrated(np.interp(np.arange(320), [150, 260], [1, 0.3])[:, None, None])
+    assert dim.weaknesses()[-1].startswith("The lower third shows") and "upper" not in str(dim.weaknesses())
+    assert all(0.7 < each.share < 1.4 for each in dim.checks.values())
+    assert calibrated(1, slice(6)).weaknesses() == ["The right third has no press"]
+    shallow = {path: x._replace(share=0.5) if x.circle.y > 214 else x for path, x in good.checks.items()}
+    assert "In the lower third the ball comes out 50% as deep" in Calibration(good.sensor, shallow).weaknesses()[0]
+
+
+def test_a_sensor_file_of_version_1_gives_the_depth_that_it_gave(tmp_path):
+    """Release 0.2.0 wrote the file, and the depth and contact of the press."""
+    with tarfile.open(ROOT / "tests/data/sensor_version_1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    TactileSensor.load(tmp_path / "gel.sensor").save(tmp_path / "again.sensor")
+    for name in ("gel.sensor", "again.sensor"):
+        sensor = TactileSensor.load(tmp_path / name)
+        depth, contact = Feeler(sensor).feel(read_colour(tmp_path / "press.png")).imprint
+        assert np.abs(depth / MICRON - cv2.imread(tmp_path / "microns.png", cv2.IMREAD_UNCHANGED)).max() < 1.5
+        assert (contact != (read_colour(tmp_path / "contact.png")[..., 0] > 0)).sum() < 5 < contact.sum()
+        assert sensor.gel_radius == Gel(7).radius and sensor.px_per_mm == Gel(7).px_per_mm
+
+
+@pytest.mark.parametrize("size", [(240, 320, 3), (320, 240, 3)], ids=["GelSight Mini", "DIGIT"])
+def test_py3dcal_sets_are_read_as_their_sensor_saw_them_even_without_annotations(size, tmp_path):
+    seen = np.random.default_rng(0).integers(0, 256, size, np.uint8)
+    saved = seen[:, ::-1] if size[0] < size[1] else seen[:, ::-1, ::-1]
+    for name in ("blank_images/blank.png", "probe_images/0_X0Y0Z1.png"):
+        (tmp_path / name).parent.mkdir()
+        write_image(tmp_path / name, saved)
+    presses = read_ball_presses(tmp_path, None, 4, 18)
+    assert (presses.background == seen).all() and (next(iter(presses.images.values())) == seen).all()
+    assert (read_tactile(shutil.copy(tmp_path / name, tmp_path) and tmp_path / Path(name).name) == saved).all()
+
+
+def test_a_slow_reader_of_a_live_sensor_gets_fresh_frames(tactile_sensor, tmp_path):
+    """Each frame carries its number, and all have come by the time that the reader asks for its second."""
+    blank, sensor = tactile_sensor[0].photograph(), TactileSensor(tactile_sensor[1].untouched)
+    images = [np.vstack([np.full_like(blank[:1], max(k - SETTLING, 0)), blank[1:]]) for k in range(SETTLING + 61)]
+    images[: SETTLING + 1] = [blank] * (SETTLING + 1)
+    frames = live_frames(cv2.VideoCapture(str(video(tmp_path / "a.mkv", images))), sensor, "D1", threading.Event())
+    threads, first = threading.active_count(), next(frames)[1][0, 0, 0]
+    while threading.active_count() > threads:
+        time.sleep(0.01)
+    assert first == 60 or next(frames)[1][0, 0, 0] == 60

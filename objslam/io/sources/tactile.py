@@ -3,25 +3,29 @@
 import queue
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from objslam.config import explained
-from objslam.core.contact import DEFAULT_SIGMA, Contact
+from objslam.core.contact import DEFAULT_SIGMA, SLIPPING, Contact
 from objslam.core.text import read_json
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
-from objslam.io.sources.ball_presses import image_paths, read_tactile
+from objslam.io.sources.ball_presses import frames_in, read_tactile
 from objslam.io.sources.frame_clock import FRAME_RATE, FrameClock, folder_clock
 from objslam.io.sources.names import child
 from objslam.io.sources.pose_stream import is_stream, listen
 from objslam.io.sources.poses import Poses, read_poses, read_transform
 from objslam.io.sources.tables import read_timestamps
-from objslam.perception.touch.sensor import Imprint, TactileSensor
+from objslam.perception.touch.feeling import LASTING, Feeler
+from objslam.perception.touch.sensor import NO_SCALE, Imprint, TactileSensor
 from objslam.perception.touch.shading import Background
 
 DEVICES, SERIAL = Path("/dev/v4l/by-id"), "serial:"
@@ -29,7 +33,9 @@ FULL_LIGHT = 0xFFF  # a DIGIT takes four bits for each of its lamps through the 
 REFRESH = 0.01  # of the background, for each untouched frame
 SLIDE, DWELL = 0.003, 1.0  # metres and seconds after which a touch counts as another press
 SETTLING, PRESSED = 15, 3e-4  # frames that a live sensor gets for its lamps; a depth that drift does not reach
+PAUSE = 0.5  # seconds between frames beyond which they are no film
 Stamped = tuple[float, Array]
+Links = Callable[[str], Poses]  # the poses of a hand's link, by its name
 
 
 class Finger(BaseModel):
@@ -40,6 +46,7 @@ class Finger(BaseModel):
     sensor: Path
     source: str
     poses: str | None = None
+    link: str | None = None
     pose_format: str = "tum"
     mount: Path | None = None
     background: Path | None = None
@@ -50,17 +57,20 @@ class Finger(BaseModel):
 def contacts_of(
     sensor: TactileSensor, frames: Iterable[Stamped], poses: Poses, T_tool_sensor: Array, sigma: float = DEFAULT_SIGMA
 ) -> Iterator[Contact]:
-    """One for each press, from its deepest frame, and one for each few millimetres of a slide."""
+    """One for each press, from its deepest frame; one for each few millimetres of a slide; and one as slip begins."""
     start: tuple[float, Array] | None = None
     deepest: tuple[Imprint, float, Array] | None = None
-    reported = False
+    reported, feeler, slips, last = False, Feeler(sensor), deque([0.0] * LASTING, LASTING), -np.inf
 
     def flushed() -> Iterator[Contact]:
-        if deepest and not reported and (contact := sensor.contact(*deepest, sigma)):
+        if deepest and not reported and (contact := sensor.contact(*deepest, sigma, min(slips))):
             yield contact
 
     for now, image in frames:
-        imprint = sensor.imprint(image)
+        if now - last > PAUSE:  # single pictures of presses say nothing of slip
+            feeler, slips = Feeler(sensor), deque([0.0] * LASTING, LASTING)
+        feeling, last, held = feeler.feel(image), now, min(slips) <= SLIPPING
+        imprint = feeling.imprint
         T = (
             pose @ T_tool_sensor
             if (touching := imprint.contact.any()) and (pose := poses.at(now)) is not None
@@ -75,7 +85,10 @@ def contacts_of(
         ):
             yield from flushed()
             start, deepest, reported = None, None, False
+        slips.append(feeling.slip)
         if T is not None:
+            if held and min(slips) > SLIPPING:
+                start, deepest, reported = (now - 2 * DWELL, T), None, False
             start = start or (now, T)
             deepest = (imprint, now, T) if not deepest or imprint.depth.max() > deepest[0].depth.max() else deepest
             if now - start[0] > DWELL:
@@ -105,28 +118,49 @@ def _open_digit(serial: str, size: tuple[int, ...]) -> cv2.VideoCapture:
     return capture
 
 
+def _newest(capture: cv2.VideoCapture, stop: threading.Event) -> Iterator[Stamped]:
+    """A driver queues frames for a slow reader, and they go stale there. So a thread takes each as it comes."""
+    arrived, newest = queue.SimpleQueue[bool](), deque[Stamped](maxlen=1)
+
+    def take(frames: Iterator[Array]) -> None:
+        try:
+            for frame in takewhile(lambda _: not stop.is_set(), frames):
+                # Video4Linux stamps a frame by the monotonic clock as it is taken; a file's stamps are its own.
+                age = time.monotonic() - capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                newest.append((time.time() - (age if 0 <= age < 1 else 0), frame))
+                arrived.put(True)
+        finally:
+            arrived.put(False)
+
+    frames = _captured(capture)
+    yield from ((time.time(), frame) for frame in islice(frames, SETTLING + 1))
+    threading.Thread(target=take, args=(frames,), daemon=True).start()
+    while arrived.get():
+        if newest:
+            yield newest.pop()
+
+
 def live_frames(
     capture: cv2.VideoCapture, sensor: TactileSensor, name: str, stop: threading.Event
 ) -> Iterator[Stamped]:
-    """Upright, as the maker's driver gives them. An early frame becomes the background."""
+    """Upright, as the maker's driver gives them, and always the newest. An early one is the background."""
     portrait = sensor.untouched.shape[0] > sensor.untouched.shape[1]
-    for count, frame in enumerate(_captured(capture)):
-        now, turn = time.time(), portrait and frame.shape[0] < frame.shape[1]
+    for count, (now, frame) in enumerate(_newest(capture, stop)):
+        turn = portrait and frame.shape[0] < frame.shape[1]
         image = sensor.check(np.ascontiguousarray(np.rot90(frame)) if turn else frame, name)
-        if stop.is_set():
-            return
         if count == SETTLING:
             if sensor.imprint(image).depth.max() > PRESSED:
                 raise InputError(f"{name}: is pressed, or is not the sensor that was calibrated; start with it free")
             sensor.background = Background(image)
         elif count > SETTLING:
             yield now, image
-    raise InputError(f"{name}: stopped giving frames; check its cable")
+    if not stop.is_set():
+        raise InputError(f"{name}: stopped giving frames; check its cable")
 
 
 def _recorded(finger: Finger, source: Path, sensor: TactileSensor) -> tuple[FrameClock, Iterator[Array]]:
     if source.is_dir():
-        paths = [path for path in image_paths(source) if path.stem.lower() != "background"]
+        paths = frames_in(source)
         clock = folder_clock(source, paths, finger.start_time)
         # A start time puts the frames on the poses' clock.
         clock = clock._replace(measured=True) if finger.start_time else clock
@@ -139,47 +173,78 @@ def _recorded(finger: Finger, source: Path, sensor: TactileSensor) -> tuple[Fram
     return FrameClock(times), (sensor.check(image, source) for image in _captured(capture))
 
 
+class OpenFinger(NamedTuple):
+    sensor: TactileSensor
+    frames: Iterator[Stamped]
+    poses: Poses
+    T_tool_sensor: Array
+    sigma: float
+    live: bool
+    stop: threading.Event  # set it to end live frames
+
+    def contacts(self) -> Iterator[Contact]:
+        return contacts_of(self.sensor, self.frames, self.poses, self.T_tool_sensor, self.sigma)
+
+
+def _opened(
+    finger: Finger, root: Path, links: Links | None, streams: dict[tuple[str, str], Poses], stop: threading.Event
+) -> OpenFinger:
+    if finger.link and finger.poses:
+        raise InputError(f"{finger.source}: has both a link and poses; keep one")
+    if finger.link and links is None:
+        raise InputError(f"{finger.source}: is on the link {finger.link}; give --urdf and --joints")
+    poses = links(finger.link) if links and finger.link else None
+    sensor, source = TactileSensor.load(root / finger.sensor), root / finger.source
+    if not sensor.has_scale:
+        raise InputError(f"{root / finger.sensor}: {NO_SCALE}")
+    mount = read_transform(root / finger.mount) if finger.mount else np.eye(4)
+    if finger.background:
+        sensor.background = Background(sensor.check(read_tactile(path := root / finger.background), path))
+    if finger.source.startswith(SERIAL):
+        if poses is None and not (finger.poses and is_stream(finger.poses)):
+            raise InputError(f"{finger.source}: a live sensor needs live poses, such as udp://127.0.0.1:9001")
+        capture = _open_digit(finger.source.removeprefix(SERIAL), sensor.untouched.shape)
+        if poses is None:
+            if (key := (str(finger.poses), finger.pose_format)) not in streams:  # fingers may share a tool
+                streams[key] = listen(*key)
+            poses = streams[key]
+        return OpenFinger(
+            sensor, live_frames(capture, sensor, finger.source, stop), poses, mount, finger.sigma, True, stop
+        )
+    clock, images = _recorded(finger, source, sensor)
+    if poses is None:
+        poses = read_poses(
+            root / finger.poses if finger.poses else child(source, "poses.txt"), finger.pose_format, clock
+        )
+    if all(poses.at(each) is None for each in clock.times):
+        raise InputError(f"{poses.name}: no pose is at the time of a frame of {source.name}; use one clock")
+    return OpenFinger(sensor, zip(clock.times.tolist(), images, strict=False), poses, mount, finger.sigma, False, stop)
+
+
+def open_fingers(path: Path, links: Links | None = None) -> list[OpenFinger]:
+    """The sensors of a tactile file. They share one `stop`."""
+    try:
+        document = read_json(path, 'write [{"sensor": ..., "source": ...}]')
+        fingers = TypeAdapter(list[Finger]).validate_python([document] if isinstance(document, dict) else document)
+    except ValidationError as error:
+        raise InputError(f"{path}: {explained(error, Finger)}") from error
+    streams, stop = dict[tuple[str, str], Poses](), threading.Event()
+    return [_opened(finger, path.parent, links, streams, stop) for finger in fingers]
+
+
 class Tactile:
     """The sensors of a tactile file. `recorded` has the contacts from files; `fresh` gives the live ones."""
 
-    def __init__(self, path: Path) -> None:
-        self._root, self.recorded = path.parent, list[Contact]()
-        self._live: list[Iterator[Contact]] = []
+    def __init__(self, path: Path, links: Links | None = None) -> None:
+        self._fingers = open_fingers(path, links)
+        self.recorded = [contact for each in self._fingers if not each.live for contact in each.contacts()]
+        self._live = [each.contacts() for each in self._fingers if each.live]
         self._arrived: queue.SimpleQueue[Contact] = queue.SimpleQueue()
         self.error: Exception | None = None  # of a live sensor
-        self._stop, self._streams = threading.Event(), dict[tuple[str, str], Poses]()
-        try:
-            document = read_json(path, 'write [{"sensor": ..., "source": ...}]')
-            fingers = TypeAdapter(list[Finger]).validate_python([document] if isinstance(document, dict) else document)
-        except ValidationError as error:
-            raise InputError(f"{path}: {explained(error, Finger)}") from error
-        for finger in fingers:
-            self._add(finger)
 
     @property
     def is_live(self) -> bool:
         return bool(self._live)
-
-    def _add(self, finger: Finger) -> None:
-        sensor, source = TactileSensor.load(self._root / finger.sensor), self._root / finger.source
-        mount = read_transform(self._root / finger.mount) if finger.mount else np.eye(4)
-        if finger.background:
-            sensor.background = Background(sensor.check(read_tactile(path := self._root / finger.background), path))
-        if finger.source.startswith(SERIAL):
-            if not (finger.poses and is_stream(finger.poses)):
-                raise InputError(f"{finger.source}: a live sensor needs live poses, such as udp://127.0.0.1:9001")
-            capture = _open_digit(finger.source.removeprefix(SERIAL), sensor.untouched.shape)
-            if (key := (finger.poses, finger.pose_format)) not in self._streams:  # fingers may share a tool
-                self._streams[key] = listen(*key)
-            frames = live_frames(capture, sensor, finger.source, self._stop)
-            self._live.append(contacts_of(sensor, frames, self._streams[key], mount, finger.sigma))
-            return
-        clock, images = _recorded(finger, source, sensor)
-        log = self._root / finger.poses if finger.poses else child(source, "poses.txt")
-        times, poses = clock.times, read_poses(log, finger.pose_format, clock)
-        if all(poses.at(each) is None for each in times):
-            raise InputError(f"{poses.name}: no pose is at the time of a frame of {source.name}; use one clock")
-        self.recorded += contacts_of(sensor, zip(times.tolist(), images, strict=False), poses, mount, finger.sigma)
 
     def start(self) -> None:
         for contacts in self._live:
@@ -197,4 +262,5 @@ class Tactile:
             yield self._arrived.get()
 
     def close(self) -> None:
-        self._stop.set()
+        for finger in self._fingers:
+            finger.stop.set()

@@ -45,7 +45,7 @@ def run_demo(out: Path, overwrite: bool) -> None:
 
 
 def run_touch_demo(out: Path, overwrite: bool) -> None:
-    from objslam.lab.training.tactile import calibrate_simulated  # only this demo needs torch here
+    from objslam.lab.training.tactile import calibrate_simulated
 
     check_folder(out, overwrite)
     simulator, gel = Simulator(TOUCH_SCENE), Gel(seed=0)

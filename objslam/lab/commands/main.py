@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from objslam.frontends.cli import options as o
-from objslam.frontends.cli import touch
 from objslam.frontends.cli.main import app
 from objslam.lab.commands import evaluate, train
 
@@ -64,40 +63,3 @@ def demo(
     from objslam.lab.commands.demo import run_demo, run_touch_demo
 
     (run_touch_demo if touch else run_demo)(out, overwrite or out == DEMO_FOLDER)
-
-
-@touch.app.command()
-def calibrate(
-    presses: Annotated[Path, typer.Argument(help="A folder of ball presses, or a py3DCal data set.")],
-    out: Annotated[Path, typer.Option(help="The sensor file to write. Its picture goes to OUT.jpg.")],
-    background: Annotated[
-        Path | None, typer.Option(help="With nothing touching. Default: the presses' median.")
-    ] = None,
-    ball_diameter_mm: Annotated[float | None, typer.Option(min=0.5, max=50)] = None,
-    px_per_mm: Annotated[float | None, typer.Option(min=2, max=200)] = None,
-    gel_radius_mm: Annotated[float | None, typer.Option(min=5, help="Of the gel's dome. Default: flat.")] = None,
-    overwrite: o.OverwriteFile = False,
-) -> None:
-    """Learn one sensor's depth from a few dozen presses of a ball."""
-    picture = out.with_name(f"{out.name}.jpg")
-    for path in (out, picture):
-        o.check_new_file(path, overwrite)
-    import numpy as np
-
-    from objslam.io.run_folder import make_writable
-    from objslam.io.sources.ball_presses import read_ball_presses
-
-    found = read_ball_presses(presses, background, ball_diameter_mm, px_per_mm)
-    make_writable(out.parent)
-    from objslam.io.pictures import press_sheet
-    from objslam.io.sources.images import write_image
-    from objslam.lab.training.tactile import calibrate_sensor
-
-    sensor, circles, departures = calibrate_sensor(found, gel_radius_mm and gel_radius_mm / 1000)
-    sensor.save(out)
-    shown = [(found.images[x], circles[x], sensor.imprint(found.images[x]).depth, gap) for x, gap in departures.items()]
-    write_image(picture, press_sheet(shown[:8]))
-    typer.echo(
-        f"Wrote {out} and {picture.name}, from {len(circles)} presses. On the {len(departures)} held back, the depth"
-        f" departs from the ball's sphere by {1e6 * np.nanmean(list(departures.values())):.0f} µm on average."
-    )

@@ -1,6 +1,7 @@
 """`objslam train`."""
 
 import os
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -119,3 +120,27 @@ def pose(
 
     train_pose(out, steps, objects, cache, geometry)
     _report(f"Wrote {out}. Use it with the setting pose_weights.")
+
+
+class TactileNetwork(StrEnum):
+    depth = "depth"
+    slip = "slip"
+
+
+@app.command("touch")
+def touch(
+    network: Annotated[TactileNetwork, typer.Argument(help="Depth for any sensor, or shear and slip.")],
+    out: Annotated[Path | None, typer.Option(help="Default: runs/touch_NETWORK.safetensors.")] = None,
+    steps: Annotated[int, typer.Option(min=4)] = 900,
+    batch: Annotated[int | None, typer.Option(min=4, help="Pictures in a step. Default: 8, or 36 for slip.")] = None,
+    reuse: Annotated[int | None, typer.Option(min=1, help="Times that each is learnt from. Default: 3, or 6.")] = None,
+    start: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Weights to go on from.")] = None,
+    overwrite: o.OverwriteFile = False,
+) -> None:
+    """Train a tactile network. An interrupted training continues when it is started again."""
+    o.check_new_file(out := out or Path(f"runs/touch_{network}.safetensors"), overwrite)
+    from objslam.lab.training.tactile_networks import train_tactile
+
+    usual_batch, usual_reuse = (8, 3) if network == TactileNetwork.depth else (36, 6)
+    train_tactile(network, out, steps, batch or usual_batch, reuse or usual_reuse, start)
+    _report(f"Wrote {out}. It goes in place of objslam/weights/touch_{network}.safetensors.")

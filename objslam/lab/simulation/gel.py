@@ -11,7 +11,7 @@ from objslam.geometry.camera import Camera
 from objslam.geometry.meshing import Mesh, unit
 from objslam.geometry.planes import frame_on
 from objslam.geometry.rasteriser import rasterise
-from objslam.geometry.transforms import about_z, apply, invert, rigid
+from objslam.geometry.transforms import about_z, apply, exp, invert, rigid
 from objslam.lab.simulation.sensor import blotches
 from objslam.perception.touch.sensor import Imprint, dome, sensor_grid
 
@@ -24,7 +24,7 @@ SPREADS = (0.9, 0.6, 0.35, 0.2, 0.1)  # millimetres
 class Gel:
     """Each seed is another sensor, with its own scale, dome, stiffness, lamps and blemishes."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, markers: bool = False) -> None:
         self._rng = rng = np.random.default_rng([11, seed])
         self.px_per_mm, self.radius, self._softness = (
             rng.uniform(17, 19.6),
@@ -41,6 +41,11 @@ class Gel:
         self._colours = (np.eye(3) + rng.uniform(0, 0.2, (3, 3))) * rng.uniform(130, 190, (3, 1))
         self._gloss, self._gamma, self._ambient = rng.uniform(0, 0.3), rng.uniform(0.75, 1.1), rng.uniform(15, 40, 3)
         self._paint = 1 + 0.015 * blotches(rng, SIZE, 6) + 0.04 * blotches(rng, SIZE, 90)
+        self._dots = np.ones(SIZE, np.float32)
+        if markers:
+            spacing, places = self.px_per_mm * (1.1 + 0.15 * (seed % 7)), np.indices(SIZE)
+            off_centre = np.linalg.norm(places % spacing - spacing / 2, axis=0)
+            self._dots -= 0.7 * (0.16 * spacing - off_centre).clip(0, 1)
 
     def _penetration(self, mesh: Mesh, T_world_sensor: Array) -> Array:
         vertices = apply(invert(T_world_sensor), mesh.vertices)
@@ -73,7 +78,8 @@ class Gel:
         inner = np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
         return Imprint(cv2.GaussianBlur(depth, (0, 0), 1.5)[inner], ((depth - pushed < 1e-5) & (pushed > 1e-5))[inner])
 
-    def photograph(self, depth: Array | float = 0.0, brightness: float = 1.0) -> Array:
+    def photograph(self, depth: Array | float = 0.0, brightness: float = 1.0, shear: Array | None = None) -> Array:
+        """`shear` is how far each pixel of the gel is dragged along x and y."""
         inner = np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
         z = self._rest[inner] - depth
         (by_y, by_x), points = np.gradient(z, self._pixel), np.dstack([self._x[inner], self._y[inner], z])
@@ -83,7 +89,11 @@ class Gel:
             distance = np.linalg.norm(way, axis=2)
             lit = np.maximum(np.einsum("vuk,vuk->vu", normals, way) / distance, 0)
             light += ((lit + self._gloss * lit**8) * np.linalg.norm(lamp) / distance)[..., None] * colour
-        image = 255 * ((light + self._ambient) * self._paint[..., None] / 255) ** self._gamma * brightness
+        paint = self._paint * self._dots
+        if shear is not None:
+            sources = (np.indices(SIZE)[::-1].transpose(1, 2, 0) - shear / self._pixel).astype(np.float32)
+            paint = cv2.remap(paint, sources, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT).clip(0)
+        image = 255 * ((light + self._ambient) * paint[..., None] / 255) ** self._gamma * brightness
         return (
             (cv2.GaussianBlur(image, (0, 0), 0.8) + self._rng.normal(0, 1.8, image.shape)).clip(0, 255).astype(np.uint8)
         )
@@ -97,6 +107,37 @@ class Gel:
         for _ in range(steps):
             yield T_world_sensor, self.press(mesh, T_world_sensor)
             T_world_sensor = self._sunk(mesh, T_world_sensor @ rigid(None, (length / steps, 0, 0)), depth)
+
+    def wander(self, mesh: Mesh, T_world_sensor: Array, stride: float, steps: int) -> Iterator[Array]:
+        """Poses of a finger that slides on at a steady depth, turning to face the surface, and a little aside."""
+        depth, bend = self._penetration(mesh, T_world_sensor).max(), 0.0
+        for _ in range(steps):
+            yield T_world_sensor
+            pushed = np.maximum(self._penetration(mesh, T_world_sensor), 0)
+            x, y = ((pushed * each).sum() / pushed.sum() for each in (self._x, self._y))
+            # It rolls towards a contact that is off its middle, and holds back until it has.
+            bend, ahead = 0.9 * bend + self._rng.normal(0, 8 * stride), stride * max(1 + x / 0.005, 0.1)
+            lean = np.array([-y, x]) * min(0.7 / self.radius, 0.2 / max(np.hypot(x, y), 1e-9))
+            step = exp(np.array([*lean, bend, 0, 0, 0]))
+            about = rigid(None, (x, y, 0)) @ step @ rigid(None, (min(ahead, stride) - x, -y, 0))
+            T_world_sensor = self._sunk(mesh, T_world_sensor @ about, depth)
+
+    def drag(
+        self, mesh: Mesh, T_world_sensor: Array, shifts: Array, grip: float
+    ) -> Iterator[tuple[Array, Array, bool]]:
+        """The object is shifted along the sensor's x and y, and takes the gel with it until that is `grip` from rest.
+
+        For each shift: the image, the contact's shear, and whether the object slid to get there.
+        """
+        held, before = np.zeros(2), np.zeros(2)
+        for shift in shifts:
+            wanted, before = held + shift - before, shift
+            held = wanted * min(1.0, grip / max(float(np.linalg.norm(wanted)), 1e-12))
+            truth = self.imprint(mesh, T_world_sensor @ rigid(None, (-shift[0], -shift[1], 0)))
+            away = cv2.distanceTransform((~truth.contact).view(np.uint8), cv2.DIST_L2, 5) / self.px_per_mm
+            follows = cv2.GaussianBlur(np.exp(-away / (2.5 * self._softness)), (0, 0), 4)[..., None]
+            image = self.photograph(truth.depth, self._rng.normal(1, 0.005), follows * held)
+            yield image, held, bool(np.linalg.norm(wanted - held) > 1e-6)
 
     def ball_presses(self, diameter: float, count: int) -> list[Array]:
         """As a hand makes them: anywhere, and more or less deep."""

@@ -1,15 +1,17 @@
-"""Where a ball touches the gel, from its shading alone."""
+"""Where a ball touches the gel, and how well a depth map shows it. All is in pixels."""
 
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy.ndimage import binary_fill_holes
 
 from objslam.geometry.arrays import Array
-from objslam.perception.touch.shading import strength
 
-MIN_CONTRAST, MIN_STRENGTH = 4.0, 0.03  # of the strongest change: against the typical one, and by itself
 MIN_RADIUS = 5
+CHANGED = 0.55  # of the strong change in a contact
+RIM = 0.82  # of the steepest slope: what is left of it at the rim, once blurred
+STEEPEST = 0.9  # of a ball's radius: further out its side is too steep for any gel to show
 
 
 class Circle(NamedTuple):
@@ -18,63 +20,55 @@ class Circle(NamedTuple):
     radius: float
 
 
-def _level_point(change: Array, centre: Array, radius: float) -> Array:
-    """Near its bottom a ball's slopes, and so its colours, vary linearly. This is where they vanish."""
-    rows, columns = np.indices(change.shape[:2]).astype(float)
-    near: Array = np.hypot(columns - centre[0], rows - centre[1]) < radius
-    places = np.column_stack([columns[near] - centre[0], rows[near] - centre[1], np.ones(near.sum())])
-    ramp = np.linalg.lstsq(places, change[near])[0]
-    step = np.linalg.lstsq(ramp[:2].T, -ramp[2])[0]
-    return (centre + step * min(1, 0.5 * radius / (np.linalg.norm(step) + 1e-9))).clip(
-        0, np.array(change.shape[1::-1]) - 1
-    )
+class SphereFit(NamedTuple):
+    circle: Circle
+    gaps: Array  # of the depth inside the circle
+    share: float  # how much of the ball's height across the circle the depth has
 
 
-def _rim(size: Array, centre: Array, reach: float) -> float:
-    """The gel is steepest where it leaves the ball, and the change falls off from there."""
-    polar = cv2.warpPolar(size + 1, (int(reach), 72), centre.tolist(), int(reach), cv2.WARP_FILL_OUTLIERS)
-    profile = np.ma.median(np.ma.masked_less(polar, 1), axis=0).filled(1) - 1
+def rim_of(depth: Array, x: float, y: float, reach: float) -> Circle:
+    """The gel is steepest where it leaves the ball."""
+    smooth = cv2.GaussianBlur(depth, (0, 0), 1.0)
+    radii, angles = np.arange(max(reach, 2 * MIN_RADIUS)), np.linspace(0, 2 * np.pi, 48, endpoint=False)[:, None]
+    u, v = (x + radii * np.cos(angles)).astype(np.float32), (y + radii * np.sin(angles)).astype(np.float32)
+    seen = (u >= 0) & (u <= depth.shape[1] - 1) & (v >= 0) & (v <= depth.shape[0] - 1)
+    falls = -np.diff(cv2.remap(smooth, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)) * seen[:, 1:]
+    profile = falls.sum(axis=0) / np.maximum(seen[:, 1:].sum(axis=0), len(angles) / 4)
     peak = int(profile.argmax())
-    return float(peak + np.argmax(np.append(profile[peak:], 0) < 0.95 * profile[peak]))
+    return Circle(x, y, max(peak + float(np.argmax(np.append(profile[peak:], 0) < RIM * profile[peak])), MIN_RADIUS))
 
 
-def find_circle(change: Array) -> Circle | None:
-    """None if nothing touches."""
-    size = strength(change, 2.0)
-    if (top := np.percentile(size, 99.7)) < max(MIN_CONTRAST * np.percentile(size, 25), MIN_STRENGTH):
+def circle_of(change: Array, contact: Array) -> Circle | None:
+    """The largest within what has changed about the contact, which leaves shadows out. None if nothing touches."""
+    if np.count_nonzero(contact) < (2 * MIN_RADIUS) ** 2:
         return None
-    blob = cv2.morphologyEx((size > 0.5 * top).view(np.uint8), cv2.MORPH_CLOSE, np.ones((15, 15), np.uint8))
-    _, _, stats, middles = cv2.connectedComponentsWithStats(blob)
-    largest = stats[1:, cv2.CC_STAT_AREA].argmax() + 1
-    centre, reach = middles[largest], max(float(stats[largest, 2:4].max()), 4 * MIN_RADIUS)
-    radius = 0.3 * reach
-    for _ in range(5):
-        centre = _level_point(change, centre, max(0.7 * radius, MIN_RADIUS))
-        radius = _rim(size, centre, reach)
-    return Circle(float(centre[0]), float(centre[1]), radius) if radius > MIN_RADIUS else None
+    size = cv2.resize(np.linalg.norm(cv2.GaussianBlur(change, (0, 0), 1), axis=2), contact.shape[::-1])
+    blob = binary_fill_holes(
+        cv2.morphologyEx(
+            (size > CHANGED * np.percentile(size[contact], 80)).view(np.uint8),
+            cv2.MORPH_CLOSE,
+            np.ones((9, 9), np.uint8),
+        )
+    )
+    room = cv2.distanceTransform(blob.view(np.uint8), cv2.DIST_L2, 5).clip(0, max(contact.shape)) * contact
+    rows, columns = np.nonzero(room >= 0.92 * room.max())
+    return Circle(float(columns.mean()), float(rows.mean()), max(float(room.max()), MIN_RADIUS))
 
 
-def sphere_gaps(depth: Array, circle: Circle, ball: float, movable: bool) -> tuple[Array, Circle]:
-    """How far the depth inside the circle is from a sphere of radius `ball` at its best height. All is in pixels.
-
-    A movable sphere is shifted sideways to fit too, and takes the circle with it.
-    """
-    (rows, columns), centre = np.indices(depth.shape).astype(float), np.array(circle[:2])
-    for _ in range(1 + 5 * movable):
-        inside: Array = np.hypot(columns - centre[0], rows - centre[1]) < min(circle.radius, 0.98 * ball)
-        offsets = np.column_stack([columns[inside], rows[inside]]) - centre
-        height = np.sqrt(ball**2 - (offsets**2).sum(axis=1))
-        by_shift = np.column_stack([np.ones(len(height)), offsets / height[:, None]])[:, : 1 + 2 * movable]
-        step = np.linalg.lstsq(by_shift, depth[inside] - height)[0]
-        centre = centre + np.append(step[1:], [0, 0])[:2].clip(-ball / 30, ball / 30)
-    return depth[inside] - height - by_shift @ step, Circle(float(centre[0]), float(centre[1]), circle.radius)
-
-
-def circle_from_depth(depth: Array, change: Array, ball: float) -> Circle:
-    """Shadows mislead `find_circle`, but hardly move the deepest place."""
-    row, column = np.unravel_index(cv2.GaussianBlur(depth, (0, 0), ball / 6).argmax(), depth.shape)
-    size, circle = strength(change, 2.0), Circle(float(column), float(row), 0.0)
-    for _ in range(2):
-        radius = max(_rim(size, np.array(circle[:2]), 1.5 * ball), MIN_RADIUS)
-        circle = sphere_gaps(depth, circle._replace(radius=0.7 * radius), ball, True)[1]._replace(radius=radius)
-    return circle
+def fit_sphere(depth: Array, circle: Circle, ball: float) -> SphereFit:
+    """A sphere of radius `ball`, shifted to where it best fits the depth inside the circle, which it takes with it."""
+    centre, radius, stride = np.array(circle[:2]), min(circle.radius, STEEPEST * ball), int(circle.radius / 20) + 1
+    offsets = np.mgrid[-int(radius) : radius : stride, -int(radius) : radius : stride].reshape(2, -1).T
+    offsets = offsets[np.hypot(*offsets.T) < radius]
+    for _ in range(8):
+        pixels = np.rint(centre + offsets).astype(int)
+        pixels = pixels[((pixels >= 0) & (pixels < depth.shape[::-1])).all(axis=1)]
+        height = np.sqrt(np.maximum(ball**2 - ((pixels - centre) ** 2).sum(axis=1), 1))
+        by_shift = np.column_stack([np.ones(len(height)), (pixels - centre) / height[:, None]])
+        found = depth[pixels[:, 1], pixels[:, 0]]
+        step = np.linalg.lstsq(by_shift, found - height)[0]
+        centre = (centre + step[1:].clip(-ball / 15, ball / 15)).clip(0, np.array(depth.shape[::-1]) - 1)
+    share = np.linalg.lstsq(np.column_stack([height, by_shift]), found)[0][0]
+    return SphereFit(
+        circle._replace(x=centre[0].item(), y=centre[1].item()), found - height - by_shift @ step, float(share)
+    )

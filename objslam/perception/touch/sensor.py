@@ -1,4 +1,4 @@
-"""A calibrated sensor: its file, and from an image to depth.
+"""A tactile sensor: its file, and from an image to depth.
 
 Its frame has the origin on the gel in the middle of the picture, x along the rows, y down the columns, and z outwards.
 """
@@ -6,7 +6,7 @@ Its frame has the origin on the gel in the middle of the picture, x along the ro
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -19,13 +19,19 @@ from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.meshing import unit
 from objslam.geometry.transforms import apply
-from objslam.perception.touch.shading import Background, integrate, levelled, strength
-from objslam.perception.touch.slopes import slopes_of
+from objslam.perception.touch.depth_network import UNIT, Conditions, Relief, conditions_of, relief_of
+from objslam.perception.touch.layers import shipped
+from objslam.perception.touch.lighting import TERMS, Lighting, guessed_lighting
+from objslam.perception.touch.refinement import HIDDEN, PARTS
+from objslam.perception.touch.shading import Background
+from objslam.perception.touch.version_1 import OwnNetwork
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MIN_DEPTH, MIN_AREA = 6e-5, 2e-7  # of a contact, in metres and square metres
-CONTACT_SHARE = 0.5  # of its greatest depth: an elastic gel leaves a ball at about half
+QUIET = 3.0  # grey levels: if no patch of four by four has changed by more, the network is not asked
+USUAL_LENGTH = 17.5  # millimetres along the picture, where nobody says
 POINTS = 40
+NO_SCALE = "was calibrated without presses, so its depth has no scale; calibrate it with four presses of a ball"
 
 
 class Imprint(NamedTuple):
@@ -33,21 +39,40 @@ class Imprint(NamedTuple):
     contact: Array  # where the gel lies on the object, and is not just drawn down beside it
 
 
+class Stiffness(NamedTuple):
+    """Newtons for each of `feeling.Strain`'s measures."""
+
+    by_volume: float
+    by_width: float
+    by_shear: float | None
+
+
 @dataclass(eq=False)
 class TactileSensor:
-    weights: dict[str, Array]
+    """Given only its background, it finds normals and contact, but its depth has no scale."""
+
     untouched: Array  # the background image
-    px_per_mm: float
-    quiet: float  # the strength of change that noise stays under
+    px_per_mm: float = 0.0
     gel_radius: float | None = None  # of its dome, in metres; None if it is flat
+    optics: Lighting | OwnNetwork | None = None
+    stiffness: Stiffness | None = None
+    refinement: Array | None = None
     background: Background = field(init=False)
+    _conditioned: tuple[Background, Conditions] | None = field(init=False, default=None, repr=False)
 
     def __post_init__(self) -> None:
+        if self.untouched.ndim != 3 or self.untouched.shape[2] != 3 or self.untouched.dtype != np.uint8:
+            raise InputError(f"a sensor's background has shape {self.untouched.shape}; give it as RGB bytes")
         self.background = Background(self.untouched)
+        self.px_per_mm = self.px_per_mm or max(self.untouched.shape) / USUAL_LENGTH
 
     @property
     def pixel(self) -> float:
         return 0.001 / self.px_per_mm
+
+    @property
+    def has_scale(self) -> bool:
+        return self.optics is not None
 
     def check(self, image: Array, name: object = "the image") -> Array:
         if image.shape != self.untouched.shape or image.dtype != np.uint8:
@@ -58,48 +83,79 @@ class TactileSensor:
             )
         return image
 
-    def imprint(self, image: Array) -> Imprint:
-        change = self.background.change(self.check(image))
-        size, nothing = strength(change, 3.0), np.zeros(image.shape[:2], np.float32)
-        if np.count_nonzero(size > 2 * self.quiet) < MIN_AREA / self.pixel**2:
-            return Imprint(nothing, nothing > 0)
-        active = cv2.dilate((size > self.quiet).view(np.uint8), np.ones((15, 15), np.uint8))
-        weights, biases = (tuple(self.weights[f"{n}.{kind}"] for n in (0, 2, 4)) for kind in ("weight", "bias"))
-        slopes = slopes_of(change, active, weights, biases)
-        depth = np.maximum(levelled(integrate(*slopes), active) * self.pixel, 0).astype(np.float32)
-        contact = self._contact(depth)
-        return Imprint(depth if contact.any() else nothing, contact)
+    def imprint(self, image: Array, change: Array | None = None) -> Imprint:
+        """`change` spares the work of `background.change(image)`, if that is at hand."""
+        size = self.check(image).shape[:2]
+        if isinstance(self.optics, OwnNetwork):
+            depth, contact = self.optics.read(
+                image, self.background.image, MIN_DEPTH / self.pixel, MIN_AREA / self.pixel**2
+            )
+            return Imprint(depth * np.float32(self.pixel * contact.any()), contact)
+        change = self.background.change(image) if change is None else change
+        small_pixel, layers = self.pixel * max(size) / max(change.shape), shipped("touch_depth")
+        if np.abs(layers.pooled(change, 4)).max() > QUIET:
+            relief = self.relief(change)
+            depth, touching = relief.depth * np.float32(small_pixel), relief.contact
+            _, labels, stats, _ = cv2.connectedComponentsWithStats(
+                ((touching > 0) & (depth > MIN_DEPTH)).view(np.uint8)
+            )
+            if (large := stats[:, cv2.CC_STAT_AREA] > MIN_AREA / small_pixel**2)[1:].any():
+                large[0] = False
+                contact = cv2.resize((255 * large.view(np.uint8)).take(labels), size[::-1]) > 127
+                return Imprint(cv2.resize(np.maximum(depth, 0), size[::-1]), contact)
+        return Imprint(np.zeros(size, np.float32), np.zeros(size, bool))
 
-    def _contact(self, depth: Array) -> Array:
-        contact, deep = np.zeros(depth.shape, bool), depth > max(MIN_DEPTH, 0.2 * depth.max())
-        count, labels = cv2.connectedComponents(deep.view(np.uint8))
-        for label in range(1, count):
-            if np.count_nonzero(own := labels == label) > MIN_AREA / self.pixel**2:
-                contact |= own & (depth > CONTACT_SHARE * cv2.minMaxLoc(depth, own.view(np.uint8))[1])
-        return contact
+    def relief(self, change: Array) -> Relief:
+        """The network's answer, at its own size."""
+        return relief_of(shipped("touch_depth"), self._conditions(units := change / UNIT), units, self.refinement)
+
+    def _conditions(self, change: Array) -> Conditions:
+        layers = shipped("touch_depth")
+        if not isinstance(self.optics, Lighting):
+            return conditions_of(layers, self.background.small, guessed_lighting(layers, change))
+        if self._conditioned is None or self._conditioned[0] is not self.background:
+            self._conditioned = self.background, conditions_of(layers, self.background.small, self.optics)
+        return self._conditioned[1]
+
+    def normals(self, imprint: Imprint) -> Array:
+        """Of the gel at each pixel, in the sensor's frame. In the contact they are the object's outward ones."""
+        return self.surface_at(imprint, *np.indices(imprint.depth.shape))[1]
+
+    def surface_at(self, imprint: Imprint, rows: Array, columns: Array) -> tuple[Array, Array]:
+        """The gel's points and normals at those pixels, in the sensor's frame."""
+        (height, width), depth, bend = imprint.depth.shape, imprint.depth, 1 / (self.gel_radius or np.inf)
+        x, y = (columns - (width - 1) / 2) * self.pixel, (rows - (height - 1) / 2) * self.pixel
+        reach = max(round(self.px_per_mm / 6), 1)
+        left, right, up, down = (
+            (at + step).clip(0, side - 1) for at, side in ((columns, width), (rows, height)) for step in (-reach, reach)
+        )
+        by_x = -bend * x - (depth[rows, right] - depth[rows, left]) / ((right - left) * self.pixel)
+        by_y = -bend * y - (depth[down, columns] - depth[up, columns]) / ((down - up) * self.pixel)
+        points = np.stack([x, y, dome(x, y, self.gel_radius) - depth[rows, columns]], axis=-1)
+        return points, unit(np.stack([by_x, by_y, -np.ones_like(x)], axis=-1))
 
     def contact(
-        self, imprint: Imprint, time: float, T_world_sensor: Array, sigma: float = DEFAULT_SIGMA
+        self, imprint: Imprint, time: float, T_world_sensor: Array, sigma: float = DEFAULT_SIGMA, slip: float = 0.0
     ) -> Contact | None:
         """Points spread over the contact, with the object's outward normals."""
-        rows, columns = np.nonzero(imprint.contact)
-        if not len(rows):
+        if not self.has_scale:
+            raise InputError(f"this sensor {NO_SCALE}")
+        if not len(touching := np.flatnonzero(imprint.contact)):
             return None
-        chosen = np.random.default_rng(0).permutation(len(rows))[:POINTS]
-        x, y = sensor_grid(imprint.depth.shape, self.pixel)
-        z = cv2.GaussianBlur(dome(x, y, self.gel_radius) - imprint.depth, (0, 0), 2)
-        (by_y, by_x), at = np.gradient(z, self.pixel), (rows[chosen], columns[chosen])
-        normals = unit(np.column_stack([by_x[at], by_y[at], -np.ones(len(chosen))])) @ T_world_sensor[:3, :3].T
-        return Contact(time, apply(T_world_sensor, np.column_stack([x[at], y[at], z[at]])), normals, sigma)
+        chosen = np.random.default_rng(0).choice(touching, min(POINTS, len(touching)), replace=False)
+        points, normals = self.surface_at(imprint, *np.divmod(chosen, imprint.contact.shape[1]))
+        return Contact(time, apply(T_world_sensor, points), normals @ T_world_sensor[:3, :3].T, sigma, slip=slip)
 
     def save(self, path: Path | str) -> None:
-        facts = {
-            "format_version": FORMAT_VERSION,
-            "px_per_mm": self.px_per_mm,
-            "quiet": self.quiet,
-            "gel_radius": self.gel_radius,
-        }
-        arrays = {name: np.ascontiguousarray(x) for name, x in (self.weights | {"untouched": self.untouched}).items()}
+        facts: dict[str, Any] = {"format_version": FORMAT_VERSION, "px_per_mm": self.px_per_mm}
+        facts["gel_radius"], arrays = self.gel_radius, {"untouched": self.untouched}
+        if self.stiffness:
+            facts["stiffness"] = self.stiffness._asdict()
+        if isinstance(self.optics, OwnNetwork):
+            facts["quiet"], arrays = self.optics.quiet, arrays | self.optics.weights
+        elif self.optics:
+            arrays |= self.optics._asdict() | ({} if self.refinement is None else {"refinement": self.refinement})
+        arrays = {name: np.ascontiguousarray(each) for name, each in arrays.items()}
         replace_bytes(Path(path), save(arrays, {"sensor": json.dumps(facts)}))
 
     @classmethod
@@ -107,12 +163,29 @@ class TactileSensor:
         try:
             with safe_open(path, "np") as file:
                 facts = json.loads(file.metadata()["sensor"])
-                if facts.pop("format_version") > FORMAT_VERSION:
-                    raise InputError(f"{path}: was written by a newer objslam; upgrade this one")
-                weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            return cls(weights, weights.pop("untouched"), **facts)
+                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            if facts["format_version"] <= FORMAT_VERSION:
+                return cls._of(facts, arrays)
         except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path}: not a sensor file; name one from `objslam touch calibrate`") from error
+        raise InputError(f"{path}: was written by a newer objslam; upgrade this one")
+
+    @classmethod
+    def _of(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> "TactileSensor":
+        untouched = arrays.pop("untouched")
+        if not facts["px_per_mm"] > 0 or not all(np.isfinite(each).all() for each in arrays.values()):
+            raise ValueError("its numbers are broken")
+        stiffness = Stiffness(**facts["stiffness"]) if "stiffness" in facts else None
+        if "quiet" in facts:
+            return cls(
+                untouched, facts["px_per_mm"], facts["gel_radius"], OwnNetwork(arrays, facts["quiet"]), stiffness
+            )
+        if (refinement := arrays.pop("refinement", None)) is not None and refinement.shape != (HIDDEN, PARTS):
+            raise ValueError("its refinement is broken")
+        optics = Lighting(**arrays) if arrays else None
+        if optics and [each.shape for each in optics] != [(TERMS, TERMS), (TERMS, 6), (6,)]:
+            raise ValueError("its lighting is broken")
+        return cls(untouched, facts["px_per_mm"], facts["gel_radius"], optics, stiffness, refinement)
 
 
 def sensor_grid(size: tuple[int, ...], pixel: float) -> tuple[Array, Array]:
