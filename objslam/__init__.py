@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from objslam.lab.simulation.cell import Cell
     from objslam.perception.pose.estimator import Pose, PoseEstimator
     from objslam.perception.pose.model import load_model
+    from objslam.perception.touch.feeling import Feeler
     from objslam.perception.touch.sensor import TactileSensor
     from objslam.planning.grasps import Grasp
     from objslam.planning.placements import Placement
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from objslam.runtime.pipeline import add_touches, run
     from objslam.runtime.slam import Slam
     from objslam.tracking.free.tracker import ObjectPose, ObjectTracker
+    from objslam.tracking.sliding import Locator
 
 __all__ = [
     "Address",
@@ -48,6 +50,7 @@ __all__ = [
     "Config",
     "Contact",
     "Event",
+    "Feeler",
     "Frame",
     "GelReading",
     "Grasp",
@@ -55,6 +58,7 @@ __all__ = [
     "Hand",
     "InputError",
     "JointStream",
+    "Locator",
     "MapObject",
     "Masks",
     "ObjectMap",
@@ -97,6 +101,7 @@ _HOMES = {
     "Cell": "lab.simulation.cell",
     "Config": "config",
     "Contact": "core.contact",
+    "Feeler": "perception.touch.feeling",
     "Frame": "core.frame",
     "Grasp": "planning.grasps",
     "Gripper": "core.tools",
@@ -105,6 +110,7 @@ _HOMES = {
     "Placement": "planning.placements",
     "load_gripper": "io.grippers",
     "InputError": "errors",
+    "Locator": "tracking.sliding",
     "MapObject": "core.map_object",
     "Masks": "core.frame",
     "ObjectMap": "core.object_map",

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from helpers import MM, at, mapped
 
-from objslam import Config, InputError, Reach, Run, Slam
+from objslam import Config, Contact, InputError, Reach, Run, Slam
 from objslam.geometry.transforms import apply, invert, rigid
 from objslam.lab.simulation.stage import FIXTURE, Stage, around, block, can
 
@@ -121,6 +121,21 @@ def test_a_missed_can_is_mapped_once_where_it_stood():
 def test_a_can_that_slides_in_the_hand_is_followed():
     said, carried, _, _ = picking(lambda height: shifted(0, 0, height - 0.025 * (height > 0.2)))
     assert said[-2:] == ["held", "slipped"] and foot(carried) == pytest.approx(0.225, abs=6 * MM)
+
+
+def test_a_held_can_reports_that_a_gel_on_it_slips():
+    stage, tin, said = Stage(), can(0.03, 0.1, (0, 0, 0)), []
+    with Slam(Config(mapper_process=False)) as slam:
+        for T in (around(120), around(240), WRIST):
+            slam.process(stage.shoot([tin], T))
+        slam.wait()
+        slam.attach(number := slam.map.objects[0].id)
+        slam.process(stage.shoot([tin.moved(shifted(0, 0, 0.25))], shifted(0, 0, 0.25) @ WRIST))
+        for time, (height, slip) in enumerate([(0.3, 0.1), (0.05, 0.9), (0.3, 0.9), (0.3, 0.9)]):
+            slam.add_contact(Contact(time, np.array([[0.03, 0, height]]), slip=slip))
+            said.append(slam.held(number))
+        assert said == ["held", "held", "slipped", "slipped"]
+        assert [(each.kind, each.time) for each in slam.events[1:]] == [("slipped", 2)]
 
 
 def test_a_dropped_can_keeps_its_id_where_it_lands():

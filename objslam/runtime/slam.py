@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from objslam.config import Config
-from objslam.core.contact import Contact
+from objslam.core.contact import SLIPPING, Contact
 from objslam.core.frame import Frame, Keyframe, Link
 from objslam.core.gel_reading import GelReading
 from objslam.core.motion import Event, Hold
@@ -37,7 +37,7 @@ from objslam.runtime.dispatcher import Dispatcher
 from objslam.runtime.history import History, State, Status
 from objslam.runtime.movers import Ending, Movers
 from objslam.tracking.free.warm_up import warm_follower
-from objslam.tracking.holding import Grip
+from objslam.tracking.holding import FARTHEST_SLIP, Grip
 from objslam.tracking.pose_noise import SCENE_RANGE
 from objslam.tracking.tracker import Track, Tracker
 from objslam.tracking.warm_up import warm_up
@@ -144,6 +144,12 @@ class Slam(Questions):
         """Add a press, in the frame of the poses that `process` returns. It takes effect like a keyframe."""
         with self._lock:
             self._contacts.append(contact)
+            for number, motion in self._carried().items() if contact.slip > SLIPPING else ():
+                grip = self._attached[number]
+                points = apply(invert(self._T_world_map() @ motion), contact.points)
+                if grip.hold != "slipped" and grip.item.base_distance(points).min() < FARTHEST_SLIP:
+                    grip.hold = "slipped"
+                    self.history.events.append(Event("slipped", number, contact.time))
 
     def attach(self, object_id: int, camera: str | None = None) -> None:
         """From the latest frame on, the object moves with that camera, by default the first that is on a wrist."""

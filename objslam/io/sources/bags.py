@@ -1,6 +1,5 @@
 """ROS 1 and ROS 2 bags, and MCAP files."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice, takewhile
@@ -14,19 +13,15 @@ from rosbags.typesys import Stores, get_typestore
 from objslam.core.frame import Frame
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
-from objslam.geometry.camera import Camera
-from objslam.geometry.depth import cleaned
 from objslam.geometry.rig import Lens, Rig
 from objslam.io.sources import ros_images
-from objslam.io.sources.images import check_size, in_metres
-from objslam.io.sources.intrinsics import PINHOLE_MODELS
 from objslam.io.sources.pairing import Stamped, paired
+from objslam.io.sources.ros_camera import TRANSPORT, lens_of, metres_of, usual_unit
 from objslam.io.sources.source import Source, assumed_unit, timing_of
 from objslam.io.sources.tf import Chain, TransformTree, frame_of, stamp_of
 
 IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 TRANSFORMS = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
-TRANSPORT = re.compile(r"/compressed(Depth)?$")
 PROBES = 5
 
 
@@ -68,13 +63,6 @@ def _firsts(reader: AnyReader, types: tuple[str, ...]) -> dict[str, Any]:
 def _kinship(topic: str, other: str) -> int:
     """How many namespaces two topics share."""
     return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(topic.split("/"), other.split("/"), strict=False))))
-
-
-def _is_rectified(topic: str, K: Array, P: Array) -> bool:
-    """The ROS 2 RealSense driver calls a D405's colour image_rect_raw, though it is as distorted as K and D say."""
-    if "rect_raw" in topic and np.array_equal(K, P):
-        return False
-    return bool(re.search(r"[/_]rect(ified)?([/_]|$)", topic) and P[0, 0] > 0)
 
 
 class Bag(Source):
@@ -128,17 +116,14 @@ class Bag(Source):
                 yield Frame(time, rig.colour(images[0]), rig.depth(images[1]), rig.camera, timing=timing)
 
     def _metres(self, message: Any) -> Array:
-        depth = ros_images.depth_of(message)
-        if depth.dtype == np.uint16:
-            return in_metres(depth, self._unit or 0.001)
-        return cleaned(depth * np.float32(self._unit or 1), 1e9)
+        return metres_of(ros_images.depth_of(message), self._unit)
 
     def _check_unit(self, messages: Iterable[Any]) -> None:
         probes, unit = [], 0.001
         for message in messages:
             try:
                 probes.append(self._metres(message))
-                unit = 0.001 if ros_images.depth_of(message).dtype == np.uint16 else 1.0
+                unit = usual_unit(ros_images.depth_of(message))
             except ValueError:
                 continue
         self.assumed_unit = assumed_unit(f"{self.path}: {self._depth}", probes, unit)
@@ -173,18 +158,7 @@ class Bag(Source):
         ]
         if not own:
             raise InputError(f"{self.path}: no camera_info belongs to {topic}; record that topic too")
-        info = infos[max(own, key=lambda name: _kinship(name, topic))]
-        K, D, P = (getattr(info, name if hasattr(info, name) else name.upper()) for name in "kdp")
-        K, P = K.reshape(3, 3), P.reshape(3, 4)[:, :3]
-        if _is_rectified(topic, K, P):  # K and D describe the raw image
-            K, D = P, ()
-        check_size(f"{self.path}: {topic}", (info.width, info.height))
-        if not K.flat[0] > 0 or (any(D) and info.distortion_model not in PINHOLE_MODELS):
-            raise InputError(
-                f"{self.path}: the camera of {topic} is uncalibrated or a fisheye; record rectified images"
-            )
-        camera = Camera.from_matrix(K, info.width, info.height)
-        return Lens(camera, tuple(map(float, D))) if any(D) else Lens(camera)
+        return lens_of(self.path, topic, infos[max(own, key=lambda name: _kinship(name, topic))])
 
     def _offset(self, depth_frame: str) -> Array:
         chain = self._tree.chain(self._frame, depth_frame)
