@@ -13,8 +13,9 @@ from objslam.core.frame import Frame
 from objslam.core.gel_reading import GelReading
 from objslam.geometry.painted import Painted
 from objslam.geometry.transforms import invert
-from objslam.io.sources.gels import OpenFinger, readings_of
+from objslam.io.sources.gels import readings_of
 from objslam.io.sources.poses import PoseLog
+from objslam.io.sources.tactile import OpenFinger
 from objslam.lab.evaluation.track import summary, track_error
 from objslam.lab.simulation.gel import Gel
 from objslam.lab.simulation.in_hand import InHand, in_hand_size

@@ -147,7 +147,7 @@ def test_a_gel_that_sticks_shows_the_spin_of_a_plain_round_thing_and_one_that_sl
 
     def on_its_axis(time, T_world_object):
         T = T_world_object @ rigid(None, (0, 0, 0.04)) @ exp(np.array([np.pi, 0, 0, 0, 0, 0]))
-        return [GelReading("top", time, T, Contact(time, patch, np.tile([0, 0, -1.0], (20, 1))).moved(T), slip)]
+        return [GelReading("top", time, T, Contact(time, patch, np.tile([0, 0, -1.0], (20, 1)), slip=slip).moved(T))]
 
     assert spun(drum(False), on_its_axis) == pytest.approx(expected, abs=0.15)
 

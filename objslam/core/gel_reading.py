@@ -11,7 +11,6 @@ class GelReading(NamedTuple):
     time: float
     T_world_sensor: Array
     contact: Contact | None = None  # None if nothing touches
-    slip: float = 0.0  # the probability that the contact slides
 
     def moved(self, T_new_world: Array) -> "GelReading":
         contact = self.contact and self.contact.moved(T_new_world)

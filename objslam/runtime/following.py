@@ -26,10 +26,11 @@ from objslam.io.run_folder import add_to_run
 from objslam.io.saved_run import Run
 from objslam.io.sources import open_recording
 from objslam.io.sources.feed import Feed
-from objslam.io.sources.gels import Gels, OpenFinger, open_fingers
+from objslam.io.sources.gels import Gels
 from objslam.io.sources.hand import Hand
 from objslam.io.sources.poses import write_poses
 from objslam.io.sources.source import Source
+from objslam.io.sources.tactile import OpenFinger, open_fingers
 from objslam.perception.pose.model import Model
 from objslam.tracking.free.tracker import ObjectPose, ObjectTracker
 from objslam.tracking.free.warm_up import warm_follower

@@ -53,8 +53,8 @@ def _contacts(touches: Touches, more: Iterable[Contact] = ()) -> list[Contact]:
     return sorted([*touches, *more], key=lambda each: each.time)
 
 
-def _tactile(path: Path | str, live: bool) -> Tactile:
-    sensors = Tactile(Path(path))
+def _tactile(path: Path | str, live: bool, hand: Hand | None = None) -> Tactile:
+    sensors = Tactile(Path(path), hand.link if hand else None)
     if sensors.is_live and not live:
         raise InputError(f"{path}: a live sensor needs a live camera; use `objslam live --tactile`")
     return sensors
@@ -107,7 +107,7 @@ def run(
     frames = open_recording(source) if isinstance(source, Path | str) else source
     known, out = frames if isinstance(frames, Source) else None, Path(out)
     with remembering_interrupts(), locked(out), ExitStack() as stack:  # `resume` may be that folder
-        sensors = _tactile(tactile, config.real_time or bool(known and known.is_live)) if tactile else None
+        sensors = _tactile(tactile, config.real_time or bool(known and known.is_live), hand) if tactile else None
         contacts = deque(_contacts(touches, sensors.recorded if sensors else ()))
         saved, stop = Run.load(Path(resume)) if resume else None, stop or threading.Event()
         if known is not None:

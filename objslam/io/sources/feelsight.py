@@ -25,8 +25,8 @@ from objslam.io.sources.poses import PoseLog
 from objslam.io.sources.source import Source
 
 if TYPE_CHECKING:
-    from objslam.io.sources.gels import OpenFinger
     from objslam.io.sources.hand import Hand
+    from objslam.io.sources.tactile import OpenFinger
 
 DATA, MAIN_CAMERA = "data.pkl", "front-left"
 T_OPENGL_CAMERA = np.diag([1.0, -1.0, -1.0, 1.0])
@@ -88,7 +88,7 @@ class FeelSight(Source):
 
     def fingers(self, hand: "Hand", sensor_file: Path) -> list["OpenFinger"]:
         """One calibration serves all four gels, each with the median of its images as its background."""
-        from objslam.io.sources.gels import OpenFinger
+        from objslam.io.sources.tactile import OpenFinger
         from objslam.perception.touch.sensor import TactileSensor
         from objslam.perception.touch.shading import Background
 

@@ -51,7 +51,7 @@ class Touch:
         self.local = local = contact.moved(invert(reading.T_world_sensor))
         self.points = local.points
         self.normals = np.tile([0, 0, -1.0], (len(local.points), 1)) if local.normals is None else local.normals
-        gel.slips.append(reading.slip)
+        gel.slips.append(contact.slip)
         self._stuck = 1 - min(gel.slips)  # a rolling contact may look as if it slipped, but not for long
         if self._stuck < 1 - SLIPPING:
             gel.tie = None
