@@ -51,7 +51,7 @@ def warnings_of(run: "Run", ended: bool = True) -> list[str]:
         lines.append("The run was cut short, so the map holds only the frames before that.")
     if ended and run.lost:
         end = " It was still lost at the end." * run.lost_at_end
-        lines.append(f"The camera was lost in {run.lost} of {stats['frames']} frames, which are not in the map.{end}")
+        lines.append(f"Tracking was lost in {run.lost} of {stats['frames']} frames, which are not in the map.{end}")
     if run.dropped > MANY_DROPPED * (given := stats["frames"] + run.dropped):
         lines.append(f"There was no time for {run.dropped} of {given} frames; the machine is busy, or too slow.")
     if run.skipped:
@@ -63,7 +63,8 @@ def warnings_of(run: "Run", ended: bool = True) -> list[str]:
 
 def facts_of(item: MapObject) -> list[tuple[str, str]]:
     origin, sigma = item.surface.origin, 1000 * item.surface.sigma
-    shares = {"seen": Origin.SEEN, "touched": Origin.TOUCHED, "guessed": Origin.INFERRED}
+    unmeasured = "as in its mesh" if item.model else "guessed"
+    shares = {"seen": Origin.SEEN, "touched": Origin.TOUCHED, unmeasured: Origin.INFERRED}
     surface = [f"{(origin == kind).mean():.0%} {word}" for word, kind in shares.items() if (origin == kind).any()]
     under = [f"object {number}" if number else "the background" for number in item.rests_on]
     facts = {
@@ -72,7 +73,9 @@ def facts_of(item: MapObject) -> list[tuple[str, str]]:
         "Motion": MOTIONS.get(item.motion, ""),
         "Surface": ", ".join(surface),
         "Likely error": f"{np.median(sigma):.1f} mm; {np.percentile(sigma, 90):.1f} mm or more in its worst tenth",
-        "Measured in": counted(item.views, "keyframe") + f" and {counted(item.presses, 'press')}" * bool(item.presses),
+        "Measured in": " and ".join(
+            counted(n, noun) for n, noun in [(item.views, "keyframe"), (item.presses, "press")] if n
+        ),
         "Handle": item.handle * (item.handle != "none"),
         "Rests on": ", ".join(under),
         "Carries": ", ".join(f"object {number}" for number in item.carries),
