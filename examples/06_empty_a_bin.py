@@ -34,9 +34,11 @@ def empty(cell: objslam.Cell, slam: objslam.Slam, tools: tuple = TOOLS, rounds: 
     middle, tray = cell.bin.mean(axis=0), cell.tray.mean(axis=0)
     outcomes, misses, idle = list[str](), list[np.ndarray](), 0
     for turn in range(rounds):
-        slam.process(cell.look(tray + np.array([0.1, 0, 0.8]), tray))
-        for angle in 0.7 * turn + np.radians([0, 120, 240]):
-            slam.process(cell.look(middle + np.array([0.2 * np.cos(angle), 0.2 * np.sin(angle), 0.55]), middle))
+        for target, height, angle in (
+            (tray, 0.8, 2.4 * turn),
+            *((middle, 0.55, 0.7 * turn + 2.1 * n) for n in range(3)),
+        ):
+            slam.process(cell.look(target + np.array([0.2 * np.cos(angle), 0.2 * np.sin(angle), height]), target))
         slam.wait()
         pick = choose(cell, slam, tools, misses, False) or choose(cell, slam, tools, misses, True)
         if (idle := 0 if pick else idle + 1) == 3:

@@ -20,7 +20,7 @@ from objslam.planning.passage import GAP_STEP, World, first_clear, opening_at, s
 from objslam.planning.reach import Reach
 from objslam.planning.views import Sighted, all_sighted
 
-SITES, SITE_SPACING, YAWS, FACES = 150, 0.02, 8, 4
+SITES, SITE_SPACING, YAWS, FACES = 400, 0.02, 8, 4
 CELL, MARGIN = 0.004, 3  # of its underside's map; and the cells around that which walls keep out of
 TOUCHING, DROP = (
     0.004,
@@ -85,6 +85,8 @@ def _lowered(undersides: Array, tops: Array, discs: Array, sites: Array) -> Arra
                 if disc[2] < highest + tops[m] + HEADROOM:
                     rests[k] = disc[2] - maps[0, int(rows[k]), int(columns[k])]
                     height = max(height, rests[k])
+                    if height >= highest:
+                        break
                     if not bears and disc[2] > z + DEPTH:
                         beside = max(beside, disc[2] - maps[1, int(rows[k]), int(columns[k])])
             if highest - 2 * DEPTH < height < highest and beside < height + DEPTH:
@@ -119,19 +121,19 @@ def placements_of(
     tool: Tool,
     reach: Reach,
     region: Array,
+    place: Array,
     on: int | None,
 ) -> Iterator[Placement]:
-    """Best first: steady, near the middle of the box `region`, and turned little. Only the owner `on` may bear it."""
-    place = region.mean(axis=0)
+    """Best first: steady, near `place`, and turned little. It is in the box `region`, and only `on` may bear it."""
     up, T_world_level = world.views.floor[:3], frame_on(world.views.floor, place)
     discs, aim = _level_discs(world.obstacles.discs, invert(T_world_level)), apply(invert(T_world_level), place)
     sites = discs[(discs[:, NORMAL + 2] > 0.95) & (on is None or discs[:, OWNER] == on), :3]
-    sites = sites[(np.abs(apply(T_world_level, sites) - place) < np.ptp(region, axis=0) / 2).all(axis=1)]
+    sites = sites[(np.abs(apply(T_world_level, sites) - region.mean(axis=0)) < np.ptp(region, axis=0) / 2).all(axis=1)]
     if not len(sites):
         return
     sites = sites[np.argsort(np.linalg.norm(sites - aim, axis=1))]
     sites = sites[np.sort(np.unique(cell_numbers(sites, SITE_SPACING / (2 if on else 1)), return_index=True)[1])]
-    sites = np.vstack([sites[: SITES // 2], sites[SITES // 2 :: 2 * len(sites) // SITES + 1]])
+    sites = np.vstack([sites[: SITES // 4], sites[SITES // 4 :: len(sites) // SITES + 1]])
     T_body_world = invert(rigid(T_world_level[:3, :3], body.centre))
     points, T_body_gripper = apply(T_body_world, body.points), T_body_world @ grasp.T_world_gripper
     turns = np.array([about_z(2 * np.pi * n / YAWS) @ rigid(R) for R in _stances(points) for n in range(YAWS)])

@@ -90,9 +90,11 @@ class Planner:
                 or not np.ptp(region, 0).max() < MAX_LEG
             ):
                 raise InputError("the place is no object's id, point or box; give x, y and z in metres, least first")
+        # A box is filled from a corner, which leaves room for large things.
+        place = region[0] if np.shape(on) == (2, 3) else region.mean(axis=0)
         margin = np.ptp(body.points, axis=0).max() + _span(tool)
         world = self._world(region, margin, self._ground(region), region.mean(axis=0)[None], without=number)
-        found = placements_of(body, self._item(number).T_world_object, grasp, world, tool, reach, region, owner)
+        found = placements_of(body, self._item(number).T_world_object, grasp, world, tool, reach, region, place, owner)
         return list(islice(found, count))
 
     def check_path(

@@ -9,7 +9,7 @@ from objslam.planning.bodies import Body
 from objslam.planning.candidates import Candidates
 
 SEEDS, SECTORS = 300, 8
-LEAN = np.radians(12)  # how far off the normal a cup may come
+LEANS = np.radians([8, 20])  # how far off the normal a cup may come, towards the best approach
 
 
 @kernel
@@ -49,9 +49,10 @@ def candidates(body: Body, cup: Suction, up: Array, best: Array, chances: Array,
     seeds = np.unique(np.random.default_rng(attempt).choice(len(chances), SEEDS, p=chances / chances.sum()))
     lips = _lips(body, seeds, cup.cup_diameter / 2)
     sound = (lips[:, 3] == SECTORS) & (lips[:, 4] < cup.give) & (lips[:, 5] > 0.8)
-    points, inward, (uneven, measured) = body.points[seeds[sound]], -lips[sound, :3], lips[sound, 4:].T
+    rows = np.flatnonzero(sound).repeat(len(LEANS))
+    points, inward, (uneven, measured) = body.points[seeds[rows]], -lips[rows, :3], lips[rows, 4:].T
     off = np.arccos(np.clip(inward @ best, -1, 1))[:, None]
-    lean = np.minimum(off, LEAN)
+    lean = np.minimum(off, np.resize(LEANS, off.shape))
     approach = np.cos(lean) * inward + np.sin(lean) * unit(best - inward * np.cos(off))
     poses = np.tile(np.eye(4), (len(points), 1, 1))
     poses[:, :3, 0] = unit(np.cross(approach, np.roll(approach, 1, axis=1) + np.array([0.3, -0.2, 0.1])))
@@ -60,7 +61,7 @@ def candidates(body: Body, cup: Suction, up: Array, best: Array, chances: Array,
         1.5 * (uneven / cup.give) ** 2,
         0.8 * np.linalg.norm(np.cross(body.centre - points, up), axis=1) / cup.cup_diameter,  # what peels it off
         1.0 * (1 + inward @ up),  # and what shears it
-        2.0 * (1 - measured),
+        2.0 * (1 - measured) + 0.3 * lean[:, 0] / LEANS[-1],
     ]
     scores = np.exp(-0.5 * np.sum(costs, axis=0))
     order = np.argsort(-scores, kind="stable")
