@@ -18,7 +18,7 @@ from helpers import MM, command
 from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
 
-from objslam import InputError, open_recording
+from objslam import Config, InputError, open_recording, run
 from objslam.geometry.depth import BLOCKED
 from objslam.geometry.meshing import Mesh
 from objslam.geometry.transforms import about_z, apply, look_at, rigid
@@ -65,13 +65,29 @@ def test_links_are_where_another_library_puts_them(allegro, tmp_path):
             assert np.allclose(T, BASE @ robot.get_transform(name), atol=1e-6)
 
 
-def test_the_links_are_masked_out_of_every_camera_but_not_what_is_before_them(allegro):
-    hand, robot = Hand(allegro, still(np.full(16, 0.4)), BASE), read_urdf(allegro)
-    meshes = {name: mesh for name in robot.link_map if (mesh := link_mesh(allegro, robot, name))}
-    links = [
-        TrueObject("hand", Mesh(apply(hand.poses_at(0.1)[name], x.vertices), x.faces), 0 * x.vertices + 90, False)
+def links_of(urdf, hand):
+    robot, poses = read_urdf(urdf), hand.poses_at(0.1)
+    meshes = {name: mesh for name in robot.link_map if (mesh := link_mesh(urdf, robot, name))}
+    return [
+        TrueObject("hand", Mesh(apply(poses[name], x.vertices), x.faces), 0 * x.vertices + 90, False)
         for name, x in meshes.items()
     ]
+
+
+def test_a_run_leaves_the_hand_out_of_its_map(allegro, tmp_path):
+    hand, stage = Hand(allegro, still(np.full(16, 0.4)), BASE), Stage()
+    things = [*links_of(allegro, hand), block((0.05, 0.05, 0.05), (0.05, 0.12, 0))]
+    frame = stage.shoot(things, look_at(np.array([0.5, 0.1, 0.4]), np.array([0, 0.05, 0.12])))
+    frames, config = [frame, replace(frame, time=5.0)], Config(mapper_process=False, code_only=True)
+    result = run(frames, tmp_path / "run", config, hand=hand)
+    assert [item.name for item in result.map.objects] == ["other"] and len(result.times) == 1
+    assert result.map.clearance(BASE[None, :3, 3], unknown=False)[0] > 0.05
+    with pytest.raises(InputError, match="no joints were at the time"):
+        run(frames[1:], tmp_path / "late", config, hand=hand)
+
+
+def test_the_links_are_masked_out_of_every_camera_but_not_what_is_before_them(allegro):
+    links = links_of(allegro, hand := Hand(allegro, still(np.full(16, 0.4)), BASE))
     brick = block((0.03, 0.04, 0.04), (0.04, 0, -0.06)).moved(BASE)
     for width, eye in ((424, (0.45, 0.1, 0.3)), (640, (0.35, 0.3, 0.35))):
         stage, T = Stage(width), look_at(np.array(eye), BASE[:3, 3])

@@ -100,6 +100,12 @@ def test_a_pose_never_depends_on_later_frames_and_a_failure_loses_nothing(record
     assert (tmp_path / "unfinished/track.txt").read_text().splitlines() == saved.splitlines()[:4]
 
 
+def test_gels_on_another_clock_are_reported(recorded, tmp_path, caplog):
+    frames = [replace(each, time=each.time + 100) for each in open_recording(recorded / "input")][:2]
+    track(frames, tmp_path, tactile=recorded / "logged.json")
+    assert "No gel touched the object" in caplog.text
+
+
 def test_live_it_takes_the_newest_frame_until_it_is_stopped(recorded, tmp_path):
     first, stop, poses = next(iter(open_recording(recorded / "input"))), threading.Event(), []
 

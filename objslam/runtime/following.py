@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -146,4 +147,8 @@ def track(
         add_to_run(folder, _texts(poses))
     if error:
         raise error
+    if fingers and not tracker.was_felt:
+        logging.getLogger("objslam").warning(
+            "No gel touched the object; check that their clock and world are the camera's."
+        )
     return Tracked(poses, run)

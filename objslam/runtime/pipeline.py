@@ -145,12 +145,12 @@ def run(
             stack.enter_context(closing(sensors)).start()
         start = time.perf_counter()
         with rescue.catching():
-            for frame in frames:
+            for frame in hand.out_of(frames) if hand else frames:
                 for contact in sensors.fresh() if sensors else ():
                     slam.add_contact(contact)
                 while contacts and contacts[0].time <= frame.time:
                     slam.add_contact(contacts.popleft())
-                slam.process(hand.masked(frame) if hand else frame)
+                slam.process(frame)
                 monitor.after(frame, slam.state)
                 if publisher:
                     publisher.offer(slam, frame.colour, monitor.rates, monitor.problem)

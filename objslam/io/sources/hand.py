@@ -1,5 +1,7 @@
 """A hand or a whole robot, from its URDF and its joints: where its links are, and which pixels show them."""
 
+import logging
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,7 +15,7 @@ from objslam.geometry.depth import BLOCKED
 from objslam.geometry.kinematics import Joint, drawn_depth, link_poses
 from objslam.geometry.painted import Painted, simplified
 from objslam.geometry.transforms import invert
-from objslam.io.sources.joints import JointLog, Joints, open_joints
+from objslam.io.sources.joints import JointLog, Joints, JointStream, open_joints
 from objslam.io.sources.poses import read_transform
 from objslam.io.urdf import link_mesh, read_urdf
 
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 DETAIL = 0.003  # metres to which the meshes are simplified
 SLACK = 0.004  # by which a link may be nearer than its joints say
 OVERSHOOT = 1.0  # radians beyond a joint's limits that no real reading is
+PATIENCE = 10  # frames without joints before a warning
+log = logging.getLogger("objslam")
 
 
 def _joints(path: Path, robot: "URDF") -> list[Joint]:
@@ -92,10 +96,14 @@ class Hand:
 
     def check(self, times: Array | None) -> None:
         """That a log goes with frames at those times."""
-        if isinstance(log := self.joints, JointLog) and times is not None and all(log.at(x) is None for x in times):
+        if (
+            isinstance(logged := self.joints, JointLog)
+            and times is not None
+            and all(logged.at(x) is None for x in times)
+        ):
             raise InputError(
-                f"{log.name}: no joints are at the time of a frame (joints {log.times[0]:.3f} to {log.times[-1]:.3f} s,"
-                f" frames {times[0]:.3f} to {times[-1]:.3f} s); use one clock"
+                f"{logged.name}: no joints are at the time of a frame (joints {logged.times[0]:.3f} to"
+                f" {logged.times[-1]:.3f} s, frames {times[0]:.3f} to {times[-1]:.3f} s); use one clock"
             )
 
     def masked(self, frame: Frame) -> Frame:
@@ -113,6 +121,21 @@ class Hand:
         depth[drawn] = np.where(before, seen, BLOCKED)
         masks = frame.masks and replace(frame.masks, labels=frame.masks.labels * (depth != depth.dtype.type(BLOCKED)))
         return replace(frame, depth=depth, masks=masks)
+
+    def out_of(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+        """The frames, masked. Those without joints are left out, since the robot would be mapped from them."""
+        given = left_out = 0
+        for frame in frames:
+            if self.joints.at(frame.time) is not None:
+                given += 1
+                yield self.masked(frame)
+            elif (left_out := left_out + 1) == PATIENCE:
+                log.warning("%s: frames without joints are left out; %s", self.joints.name, self._cure())
+        if left_out and not given:
+            raise InputError(f"{self.joints.name}: no joints were at the time of a frame; {self._cure()}")
+
+    def _cure(self) -> str:
+        return (isinstance(self.joints, JointStream) and self.joints.problem) or "give them on the camera's clock"
 
 
 class LinkPoses(NamedTuple):

@@ -65,6 +65,7 @@ class ObjectTracker:
         self._frames = self._reviews = 0
         self._unseen = self._lost = 0  # frames since a camera saw it, and those of them in which it was lost
         self._last: Sighting | None = None
+        self._was_felt = False
         self._fingers: list[Array] = []  # each gel's latest pose
         self._camera = Camera(1.0, 1.0, 0.0, 0.0, 0, 0)
         self.pose: ObjectPose | None = None
@@ -102,9 +103,9 @@ class ObjectTracker:
         return mask
 
     @property
-    def velocity(self) -> Array:
-        """A twist each second, about its middle."""
-        return self._path.velocity()
+    def was_felt(self) -> bool:
+        """Whether a gel has ever touched it."""
+        return self._was_felt
 
     @property
     def object(self) -> MapObject:
@@ -126,7 +127,8 @@ class ObjectTracker:
             while self._recent:
                 self._learn(self._recent.popleft())
             presses = self._body.pressed().moved(invert(self._body.T_object_own))
-            self._body.known = sculpted(self.views(), presses, self._body.ground, self._config, finely=True)
+            if views := self.views():
+                self._body.known = sculpted(views, presses, self._body.ground, self._config, finely=True)
         return self.object
 
     def _start(self, frame: Frame, mask: Array | None) -> None:
@@ -262,6 +264,7 @@ class ObjectTracker:
         """Get ready for the next frame, and learn from the oldest of the window, whose pose is now at its best."""
         window, (pose, sighting, touches) = self._window, moment
         self._path.learn()
+        self._was_felt |= bool(touches)
         for touch in touches:
             touch.retie(window, pose)
         if sighting:
