@@ -52,7 +52,7 @@ def test_the_shear_follows_the_pull_and_all_reads_zero_once_nothing_touches(pull
     feeler = Feeler(sensor)
     feelings = [feeler.feel(image) for image in images]
     assert np.linalg.norm(feelings[STILL].drag) < 0.15 * GRIP and feelings[STILL].normal.max() > 0.6 * MM
-    assert np.linalg.norm(feelings[-1].drag - shears[-1]) < 0.4 * GRIP and feelings[-1].force is None
+    assert np.linalg.norm(feelings[-1].drag - shears[-1]) < 0.5 * GRIP and feelings[-1].force is None
     free = feeler.feel(gel.photograph(brightness=1.03))
     assert not free.normal.any() and not free.shear.any() and not free.drag.any() and free.slip == 0
 

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.ndimage import binary_fill_holes
 
 from objslam.geometry.arrays import Array
 
 MIN_RADIUS = 5
-CHANGED = 0.55  # of the strong change in a contact
+CHANGED = 0.36  # of the strong change in a contact
 RIM = 0.82  # of the steepest slope: what is left of it at the rim, once blurred
 STEEPEST = 0.9  # of a ball's radius: further out its side is too steep for any gel to show
 
@@ -43,14 +42,14 @@ def circle_of(change: Array, contact: Array) -> Circle | None:
     if np.count_nonzero(contact) < (2 * MIN_RADIUS) ** 2:
         return None
     size = cv2.resize(np.linalg.norm(cv2.GaussianBlur(change, (0, 0), 1), axis=2), contact.shape[::-1])
-    blob = binary_fill_holes(
-        cv2.morphologyEx(
-            (size > CHANGED * np.percentile(size[contact], 80)).view(np.uint8),
-            cv2.MORPH_CLOSE,
-            np.ones((9, 9), np.uint8),
-        )
-    )
-    room = cv2.distanceTransform(blob.view(np.uint8), cv2.DIST_L2, 5).clip(0, max(contact.shape)) * contact
+    changed = (size > CHANGED * np.percentile(size[contact], 80)).view(np.uint8)
+    # Where the light comes from two sides only, a ball shows as two lobes.
+    labels = cv2.connectedComponents(cv2.dilate(changed, np.ones((int(len(size) / 20),) * 2, np.uint8)))[1] * changed
+    if not (labels[contact] > 0).any():
+        return None
+    own = labels == np.bincount(labels[contact & (labels > 0)]).argmax()
+    blob = cv2.fillConvexPoly(np.zeros_like(changed), cv2.convexHull(cv2.findNonZero(own.view(np.uint8))), 1)
+    room = cv2.distanceTransform(blob, cv2.DIST_L2, 5).clip(0, max(contact.shape))
     rows, columns = np.nonzero(room >= 0.92 * room.max())
     return Circle(float(columns.mean()), float(rows.mean()), max(float(room.max()), MIN_RADIUS))
 

@@ -50,7 +50,10 @@ def _unmixing(layers: Layers, response: Values, side: Values) -> Values:
     xp = layers.xp
     x, y = response[..., 0, :], response[..., 1, :]
     xx, xy, yy = ((a * b).sum(axis=-1, keepdims=True) for a, b in ((x, x), (x, y), (y, y)))
-    ridge = 0.005 * (xx + yy) + 1e-4
+    weakest = (xx + yy - xp.sqrt((xx - yy) ** 2 + 4 * xy**2 + 1e-9)) / 2
+    ridge = (
+        0.005 * (xx + yy) + (0.05 * (xx + yy) - weakest).clip(0, None) + 1e-4
+    )  # a dim tilt is not guessed from noise
     determinant = (xx + ridge) * (yy + ridge) - xy**2
     rest = side * xp.linalg.cross(x, y) * xp.sqrt(2 / (determinant * (xx + yy + ridge)))
     along_x, along_y = ((yy + ridge) * x - xy * y) / determinant, ((xx + ridge) * y - xy * x) / determinant
