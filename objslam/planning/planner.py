@@ -91,7 +91,7 @@ class Planner:
             ):
                 raise InputError("the place is no object's id, point or box; give x, y and z in metres, least first")
         # A box is filled from a corner, which leaves room for large things.
-        place = region[0] if np.shape(on) == (2, 3) else region.mean(axis=0)
+        place = region[0] if np.size(np.array(on)) == region.size else region.mean(axis=0)
         margin = np.ptp(body.points, axis=0).max() + _span(tool)
         world = self._world(region, margin, self._ground(region), region.mean(axis=0)[None], without=number)
         found = placements_of(body, self._item(number).T_world_object, grasp, world, tool, reach, region, place, owner)
