@@ -112,13 +112,8 @@ def _poses() -> None:
 
 def _exports() -> None:
     run = objslam.run(_scan(), OUT / "map", overwrite=True)
-    shutil.rmtree(cache_root() / "pieces", ignore_errors=True)
     run.grasps()
     _row("grasps: 10 objects", ("grasps", OUT / "map"), None, run.grasps)
-    _row(
-        "export: mujoco, finding the pieces",
-        ("export", OUT / "map", "--format", "mujoco", "--out", OUT / "x", "--overwrite"),
-    )
     for name in ExportFormat:
         arguments = "export", OUT / "map", "--format", name.value, "--out", OUT / "x", "--overwrite"
         _row(

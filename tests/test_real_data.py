@@ -76,7 +76,8 @@ def test_real_poses(real, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param("fots_digit", marks=pytest.mark.xfail(reason="it departs by 47 µm")), "fots_gelsight"]
+    "name",
+    [pytest.param("fots_digit", marks=pytest.mark.xfail(strict=True, reason="it departs by 47 µm")), "fots_gelsight"],
 )
 def test_real_presses_are_spheres(name, real):
     folder = real / "touch" / name

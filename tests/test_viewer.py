@@ -10,7 +10,8 @@ import threading
 import time
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from itertools import combinations, count
+from itertools import combinations, count, takewhile
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -22,7 +23,8 @@ from objslam.frontends.viewer import Viewer
 from objslam.geometry.transforms import rigid
 from objslam.io.pictures import BY_ERROR, BY_ORIGIN, overlay
 from objslam.io.report import report
-from objslam.io.sources.poses import write_poses
+from objslam.io.sources import tactile
+from objslam.io.sources.poses import PoseLog, write_poses
 from objslam.runtime.display import Standing
 
 HOSTILE = "<img src=x> *a*"
@@ -271,6 +273,30 @@ def test_a_live_page_tells_of_a_source_that_goes_and_comes_back_and_ends_on_the_
             assert page.inner_text("#headline") == "Finished"  # though its server has gone
     finally:
         stop.set()
+
+
+def test_a_live_gels_picture_is_shown(browser, posed, tactile_sensor, tmp_path, caplog, monkeypatch):
+    (gel, sensor), stop = tactile_sensor, threading.Event()
+    press = gel.ball_presses(0.006, 1)[0]
+    sensor.save(tmp_path / "sensor")
+    (tmp_path / "t.json").write_text('{"sensor": "sensor", "source": "serial:D1", "link": "tip"}')
+    monkeypatch.setattr(tactile, "_open_digit", lambda *_: None)  # no DIGIT is here
+    monkeypatch.setattr(tactile, "live_frames", lambda *_: iter([(0.0, press)]))
+    hand = SimpleNamespace(link=lambda name: PoseLog("tip", np.array([0.0]), [np.eye(4)]), out_of=iter)
+    frames = (replace(posed[1][0], time=i / 7) for i in takewhile(lambda _: not stop.wait(0.15), count()))
+    caplog.set_level("INFO", "objslam")
+    options = {"view": Address(port=0), "tactile": tmp_path / "t.json", "hand": hand}
+    settings = Config(real_time=True, code_only=True, detector="masks")
+    (running := threading.Thread(target=run, args=(frames, tmp_path / "out", settings), kwargs=options)).start()
+    try:
+        while "viewer is at" not in caplog.text:
+            assert running.is_alive()
+            time.sleep(0.1)
+        with page_in(browser, caplog.text.split()[-1], {"width": 900, "height": 500}) as page:
+            page.wait_for_selector("img[alt='gel 1'][src]")
+    finally:
+        stop.set()
+        running.join()
 
 
 def test_other_sites_can_neither_read_the_viewer_nor_press_its_buttons():

@@ -153,7 +153,9 @@ def run(
                 slam.process(frame)
                 monitor.after(frame, slam.state)
                 if publisher:
-                    publisher.offer(slam, frame.colour, monitor.rates, monitor.problem)
+                    publisher.offer(
+                        slam, frame.colour, monitor.rates, monitor.problem, sensors.pictures if sensors else None
+                    )
                 progress(monitor.summary, monitor.frames)
                 on_frame(slam)
                 if stop.is_set() or (sensors and sensors.error):

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
@@ -44,7 +44,9 @@ class Publisher:
         if url := self._worker.submit("url").result():
             log.info("The viewer is at %s", url)
 
-    def offer(self, slam: Slam, colour: Array | None, rates: str, trouble: str = "") -> None:
+    def offer(
+        self, slam: Slam, colour: Array | None, rates: str, trouble: str = "", gels: Mapping[str, Array] | None = None
+    ) -> None:
         if time.monotonic() - self._sent_at < UPDATE_EVERY or (self._answer and not self._answer.done()):
             return
         if self._answer:
@@ -57,7 +59,8 @@ class Publisher:
         self._sent.extend(later)
         self._sent_at, earlier, self._snapshot_sent = time.monotonic(), self._snapshot_sent, state.snapshot
         news = None if state.snapshot is earlier else state.snapshot.since(earlier)
-        pictures = {state.status.camera: _thumbnail(colour).copy()} if self._viewed and colour is not None else {}
+        images = ({} if colour is None else {state.status.camera: colour}) | dict(gels or {})
+        pictures = {name: _thumbnail(each).copy() for name, each in images.items() if self._viewed}
         self._answer = self._worker.submit("update", later, news, state[1:], pictures, rates, trouble)
 
     def stop_writing(self) -> None:

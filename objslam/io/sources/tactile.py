@@ -238,7 +238,12 @@ class Tactile:
     def __init__(self, path: Path, links: Links | None = None) -> None:
         self._fingers = open_fingers(path, links)
         self.recorded = [contact for each in self._fingers if not each.live for contact in each.contacts()]
-        self._live = [each.contacts() for each in self._fingers if each.live]
+        self.pictures: dict[str, Array] = {}  # each live gel's latest, under its place in the file
+        self._live = [
+            each._replace(frames=self._shown(f"gel {number}", each.frames)).contacts()
+            for number, each in enumerate(self._fingers, 1)
+            if each.live
+        ]
         self._arrived: queue.SimpleQueue[Contact] = queue.SimpleQueue()
         self.error: Exception | None = None  # of a live sensor
 
@@ -249,6 +254,11 @@ class Tactile:
     def start(self) -> None:
         for contacts in self._live:
             threading.Thread(target=self._follow, args=(contacts,), daemon=True).start()
+
+    def _shown(self, name: str, frames: Iterator[Stamped]) -> Iterator[Stamped]:
+        for stamped in frames:
+            self.pictures[name] = stamped[1]
+            yield stamped
 
     def _follow(self, contacts: Iterator[Contact]) -> None:
         try:
