@@ -24,6 +24,6 @@ def test_examples_run(example, source, saved, tmp_path, request, monkeypatch, ca
         write_image(tmp_path / "press.png", gel.ball_presses(0.008, 1)[0])
         arguments["05"] = [tmp_path / "sensor", tmp_path / "press.png"]
     monkeypatch.setattr(sys, "argv", [example.name, *map(str, arguments[example.name[:2]])])
-    runpy.run_path(example)
+    runpy.run_path(example, run_name="__main__")
     said = {"05": "A contact", "06": "3 in the tray, 0 in the bin, 0 collisions"}
     assert said.get(example.name[:2], "mug") in capsys.readouterr().out
