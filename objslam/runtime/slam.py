@@ -278,8 +278,8 @@ class Slam(Questions):
             ):
                 camera.relocalised = frame.time
             T = self._tracker.pose(track)
-            # A robot that stops to look gives few frames, and is often back to see what has changed.
-            if frame.T_world_camera is not None and camera.T_map_camera is not None:
+            # A robot that picks stops to look, so it gives few frames, and is back to see what has changed.
+            if self._grips and frame.T_world_camera is not None and camera.T_map_camera is not None:
                 camera.wants_keyframe |= view_motions(camera.T_map_camera[None], T, SCENE_RANGE)[0] > JUMP
             camera.T_map_camera, recent = T, frame.time - camera.relocalised < RELOCALISED_FOR
             pose, residual = self._T_world_map() @ camera.T_map_camera, track.residual and 1000 * track.residual
