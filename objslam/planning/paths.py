@@ -29,19 +29,17 @@ class PathCheck(NamedTuple):
 
 
 @kernel
-def _tool_along(world: World, poses: Array, boxes: Array, gripped: int) -> tuple[float, int, bool]:
+def _tool_along(world: World, poses: Array, boxes: Array) -> tuple[float, int, bool]:
     least, unseen, culprit, scratch = ENOUGH, False, np.full(1, -1), np.empty((1, 3))
     for T in poses:
-        least = room(world.obstacles, T, boxes, gripped, least, culprit) if least >= 0 else least
+        least = room(world.obstacles, T, boxes, NOBODY, least, culprit) if least >= 0 else least
         unseen = unseen or worst_sighted(world.views, T, boxes, scratch) == Sighted.UNKNOWN
     return least, NOBODY if least >= 0 else int(world.obstacles.discs[culprit[0], OWNER]), unseen
 
 
 def _between(start: Array, end: Array, radius: float) -> Array:
     steps = int((np.linalg.norm(end[:3, 3] - start[:3, 3]) + radius * turn(invert(start) @ end)) / STEP) + 1
-    poses = np.array([interpolate(start, end, n / steps) for n in range(steps + 1)])
-    poses[:, :3, 3] = np.linspace(start[:3, 3], end[:3, 3], steps + 1)
-    return poses
+    return np.array([interpolate(start, end, n / steps) for n in range(steps + 1)])
 
 
 class _Load:
@@ -93,6 +91,6 @@ def check(world: World, poses: Array, boxes: Array, held: tuple[Array, Array] | 
     legs = []
     for start, end in pairwise(poses if len(poses) > 1 else [poses[0], poses[0]]):
         steps = _between(start, end, radius)
-        found = [_tool_along(world, steps, halved(boxes), NOBODY), *([load.along(steps)] if load else [])]
+        found = [_tool_along(world, steps, halved(boxes)), *([load.along(steps)] if load else [])]
         legs.append((*min(found)[:2], any(each[2] for each in found)))
     return PathCheck(*map(np.array, zip(*legs, strict=True)))

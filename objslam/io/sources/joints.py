@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -13,7 +12,7 @@ from objslam.core.text import read_text
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.io.sources.frame_clock import SAME_TIME
-from objslam.io.sources.pose_stream import KEPT, PATIENCE, incoming_lines, is_stream
+from objslam.io.sources.pose_stream import Stream, incoming_lines, is_stream
 from objslam.io.sources.poses import MAX_POSE_GAP
 from objslam.io.sources.tables import is_number, read_table, split_cells
 from objslam.io.sources.tf import stamp_of
@@ -97,27 +96,18 @@ def _from_bag(path: Path, names: Sequence[str]) -> JointLog:
     return JointLog(str(path), times, np.column_stack(columns))
 
 
-class JointStream:
+class JointStream(Stream):
     """Call `add` from any thread, with Unix times."""
 
     def __init__(self, name: str = "the joint stream") -> None:
-        self.name, self.problem = name, ""  # what was wrong with the last bad line
-        self._times: deque[float] = deque(maxlen=KEPT)
-        self._positions: deque[Array] = deque(maxlen=KEPT)
-        self._changed = threading.Condition()
+        super().__init__(name)
 
     def add(self, time: float, positions: Array | Sequence[float]) -> None:
         """Positions that are older than the last are dropped."""
-        with self._changed:
-            if not self._times or time > self._times[-1]:
-                self._times.append(time)
-                self._positions.append(np.array(positions, float))
-                self._changed.notify_all()
+        self._append(time, positions)
 
-    def at(self, time: float) -> Array | None:
-        with self._changed:
-            self._changed.wait_for(lambda: not (self._times and 0 < time - self._times[-1] < MAX_POSE_GAP), PATIENCE)
-            return JointLog(self.name, np.array(self._times), self._positions).at(time)
+    def _interpolated(self, time: float) -> Array | None:
+        return JointLog(self.name, np.array(self._times), self._values).at(time)
 
     def add_lines(self, lines: Iterable[bytes], names: Sequence[str]) -> None:
         """Each is a line of a log. One without a time is stamped as it arrives."""

@@ -5,8 +5,9 @@ import socket
 import sys
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -21,29 +22,45 @@ KEPT, MAX_HEADING = 2000, 10
 PATIENCE = 0.012  # how long a frame waits for the pose that follows it
 
 
-class PoseStream:
-    """Call `add` from any thread, with Unix times."""
+class Stream(ABC):
+    """The latest of some arrays that arrive in time order. Any thread may add to it."""
 
-    def __init__(self, name: str = "the pose stream") -> None:
+    def __init__(self, name: str) -> None:
         self.name, self.problem = name, ""  # what was wrong with the last bad line
         self._times: deque[float] = deque(maxlen=KEPT)
-        self._poses: deque[Array] = deque(maxlen=KEPT)
+        self._values: deque[Array] = deque(maxlen=KEPT)
         self._changed = threading.Condition()
 
-    def add(self, time: float, T_base_tool: Array) -> None:
-        """A pose that is older than the last is dropped."""
+    def _append(self, time: float, value: Array | Sequence[float]) -> None:
         with self._changed:
             if not self._times or time > self._times[-1]:
                 self._times.append(time)
-                self._poses.append(np.array(T_base_tool, float))
+                self._values.append(np.array(value, float))
                 self._changed.notify_all()
+
+    @abstractmethod
+    def _interpolated(self, time: float) -> Array | None: ...
 
     def at(self, time: float) -> Array | None:
         with self._changed:
             if not self._times:
                 return None
             self._changed.wait_for(lambda: not 0 < time - self._times[-1] < MAX_POSE_GAP, PATIENCE)
-            return PoseLog(self.name, np.array(self._times), self._poses).at(time)
+            return self._interpolated(time)
+
+
+class PoseStream(Stream):
+    """Call `add` from any thread, with Unix times."""
+
+    def __init__(self, name: str = "the pose stream") -> None:
+        super().__init__(name)
+
+    def add(self, time: float, T_base_tool: Array) -> None:
+        """A pose that is older than the last is dropped."""
+        self._append(time, T_base_tool)
+
+    def _interpolated(self, time: float) -> Array | None:
+        return PoseLog(self.name, np.array(self._times), self._values).at(time)
 
     def add_lines(self, lines: Iterable[bytes], format_name: str) -> None:
         """Each is a line of a log. One without a time is stamped as it arrives."""
