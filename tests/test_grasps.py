@@ -114,6 +114,8 @@ def test_grasps_keep_to_the_limits_on_the_approach(crate):
     turned = run.grasps(only=tin, reach=Reach(test=lambda T: T[0, 0] > 0.7))[0].grasps
     assert turned and all(each.T_world_gripper[0, 0] > 0.7 for each in turned)
     assert "limits on the approach" in run.grasps(only=tin, reach=Reach(test=lambda T: False))[0].reason
+    from_below = Reach(np.array([0.0, 0.0, 1.0]), 0.05)
+    assert "limits on the approach" in run.grasps("suction", only=tin, reach=from_below)[0].reason
     with pytest.raises(InputError, match="radians"):
         Reach(tilt=45)
 

@@ -82,6 +82,11 @@ def test_a_path_is_tested_with_what_the_gripper_holds(scene):
         run.check_path([2 * T])
 
 
+def test_no_path_is_clear_before_anything_is_mapped():
+    with Slam(Config(mapper_process=False)) as slam:
+        assert slam.check_path([np.eye(4), shifted(0, 0, 0.1)]).unseen.all()
+
+
 def picking(fate, heights=(0.03, 0.1, 0.25), wrist=WRIST):
     """`fate` gives the can's true motion for each height of the hand. Returns the verdicts, the run and the can."""
     stage, tin, said = Stage(), can(0.03, 0.1, (0, 0, 0)), []

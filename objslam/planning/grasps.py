@@ -96,7 +96,7 @@ def _refusal(body: Body, world: World, tool: Tool, reach: Reach, tried: list[Tri
     trials = max(tried, key=lambda each: each.verdicts.max(initial=0))
     verdict, too_wide = trials.verdicts.max(initial=0), _too_wide(body, tool, world.views.floor)
     blockers = trials.blockers[trials.verdicts == verdict]
-    if unreached or (verdict == Verdict.OUT_OF_REACH and reach != Reach()):
+    if unreached or (verdict == Verdict.OUT_OF_REACH and (reach.direction is not None or reach != Reach())):
         return Grasps(body.id, [], "none of its grasps is within the limits on the approach")
     if verdict == Verdict.UNSEEN:
         best = int(trials.verdicts.argmax())

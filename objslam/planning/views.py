@@ -53,8 +53,6 @@ class Picture(NamedTuple):
 
 
 class Views(NamedTuple):
-    """Without any, all space counts as seen."""
-
     empty: Array  # (views, rows, columns)
     T_camera_world: Array
     lenses: Array
@@ -159,7 +157,7 @@ def looked_at(views: Views, x: float, y: float, z: float) -> int:
                 return EMPTY
             if seen != 0 and depth - abs(seen) < least:
                 found, least = _OBJECTS_SHADOW if seen < 0 else _SHADOW, depth - abs(seen)
-    return found if count else EMPTY
+    return found
 
 
 @inner_kernel
