@@ -4,23 +4,15 @@ import numpy as np
 
 from objslam.geometry.arrays import Array, inner_kernel, kernel
 from objslam.geometry.camera import Camera
+from objslam.geometry.transforms import moved
 
 BLOCK = 8  # voxels on a side of what is culled together; a byte holds a column of them along z
 
 
 @inner_kernel
-def _in_camera(T: Array, i: float, j: float, k: float) -> tuple[float, float, float]:
-    return (
-        T[0, 0] * i + T[0, 1] * j + T[0, 2] * k + T[0, 3],
-        T[1, 0] * i + T[1, 1] * j + T[1, 2] * k + T[1, 3],
-        T[2, 0] * i + T[2, 1] * j + T[2, 2] * k + T[2, 3],
-    )
-
-
-@inner_kernel
 def _block_span(T: Array, camera: Camera, images: Array, i: int, j: int, k: int, radius: float) -> tuple[bool, bool]:
     """Whether the images could set any of a block's bits, and whether they could clear any."""
-    x, y, z = _in_camera(T, i + 3.5, j + 3.5, k + 3.5)
+    x, y, z = moved(T, i + 3.5, j + 3.5, k + 3.5)
     if z < -radius:
         return False, False
     left, right, top, bottom = 0, camera.width, 0, camera.height
@@ -49,7 +41,7 @@ def carve(free: Array, T_camera_voxels: Array, camera: Camera, images: Array) ->
                     i, j = i0 + n // BLOCK, j0 + n % BLOCK
                     bits = np.int64(free[i, j, byte])
                     for bit in range(BLOCK if clears or bits != 255 else 0):
-                        x, y, z = _in_camera(T, i, j, BLOCK * byte + bit)
+                        x, y, z = moved(T, i, j, BLOCK * byte + bit)
                         u, v = x / z * camera.fx + camera.cx + 0.5, y / z * camera.fy + camera.cy + 0.5
                         if z > 0 and 0 <= u < camera.width and 0 <= v < camera.height:
                             if z < images[0, int(v), int(u)]:

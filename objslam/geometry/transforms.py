@@ -6,7 +6,7 @@ A twist is (rotation, translation) and acts on the right, as in GTSAM: `T @ exp(
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from objslam.geometry.arrays import Array, kernel
+from objslam.geometry.arrays import Array, inner_kernel, kernel
 
 
 @kernel
@@ -78,6 +78,16 @@ def about_z(angle: float) -> Array:
 
 def apply(T: Array, points: Array) -> Array:
     return points @ T[:3, :3].T + T[:3, 3]
+
+
+@inner_kernel
+def moved(T: Array, x: float, y: float, z: float) -> tuple[float, float, float]:
+    """`apply` for one point, inside a kernel."""
+    return (
+        T[0, 0] * x + T[0, 1] * y + T[0, 2] * z + T[0, 3],
+        T[1, 0] * x + T[1, 1] * y + T[1, 2] * z + T[1, 3],
+        T[2, 0] * x + T[2, 1] * y + T[2, 2] * z + T[2, 3],
+    )
 
 
 def orthonormalised(T: Array) -> Array:

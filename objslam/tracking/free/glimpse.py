@@ -10,7 +10,8 @@ from objslam.core.frame import Frame
 from objslam.geometry.arrays import Array, inner_kernel, kernel
 from objslam.geometry.camera import Camera
 from objslam.geometry.depth import NEAREST, cleaned, surfels
-from objslam.tracking.free.volume import Volume, moved, surface_at
+from objslam.geometry.transforms import moved
+from objslam.tracking.free.volume import Volume, surface_at
 
 CELLS_ACROSS = 72
 NOTHING, FAR, BESIDE, EDGE, MAYBE, ON = range(6)  # what a cell's depth is of: EDGE is too near a step to tell

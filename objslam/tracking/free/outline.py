@@ -5,9 +5,9 @@ import numpy as np
 from objslam.geometry.arrays import Array, kernel
 from objslam.geometry.camera import Camera
 from objslam.geometry.depth import BLOCKED
-from objslam.geometry.transforms import invert
+from objslam.geometry.transforms import invert, moved
 from objslam.tracking.free.glimpse import Glimpse, Palette, hue_of
-from objslam.tracking.free.volume import Volume, moved, surface_at
+from objslam.tracking.free.volume import Volume, surface_at
 
 RIM, MOST_RAYS = 0.2, 110  # the cosine under which a surface is seen edge on
 SEARCH, FLANK = 4, 3  # pixels on each side of where an edge is expected, and of an edge

@@ -10,10 +10,10 @@ from objslam.geometry.arrays import Array, kernel
 from objslam.geometry.camera import Camera
 from objslam.geometry.meshing import unit
 from objslam.geometry.quadratic import Quadratic
-from objslam.geometry.transforms import apply
+from objslam.geometry.transforms import apply, moved
 from objslam.shapes.appearance import DARK
 from objslam.tracking.free.glimpse import Glimpse
-from objslam.tracking.free.volume import Volume, moved, probe, tukey
+from objslam.tracking.free.volume import Volume, probe, tukey
 
 BLURS = (0.9, 2.2, 5.0)  # pixels; a band lies between two of them
 MOST_POINTS, LEAST_POINTS, INSET = 400, 25, 5  # the last is pixels from the mask's edge

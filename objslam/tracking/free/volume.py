@@ -15,6 +15,7 @@ from objslam.geometry.arrays import Array, inner_kernel, kernel
 from objslam.geometry.camera import Camera
 from objslam.geometry.field import Field, gradient_at, grid_field
 from objslam.geometry.quadratic import Quadratic
+from objslam.geometry.transforms import moved
 
 DISTANCE, NX, NY, NZ, DOUBT, WEIGHT, EMPTY = range(7)  # EMPTY counts the frames that saw through the node
 UNKNOWN = 1.0  # the doubt of a node that has not even a guess
@@ -87,15 +88,6 @@ def correct(volume: Volume, distance: Callable[[Array], Array]) -> None:
     """Give the nodes near the surface finer distances."""
     near = np.abs(volume.nodes[..., DISTANCE]) < 2 * BAND * volume.voxel
     volume.nodes[..., DISTANCE][near] = distance(volume.origin + volume.voxel * np.argwhere(near))
-
-
-@inner_kernel
-def moved(T: Array, x: float, y: float, z: float) -> tuple[float, float, float]:
-    return (
-        T[0, 0] * x + T[0, 1] * y + T[0, 2] * z + T[0, 3],
-        T[1, 0] * x + T[1, 1] * y + T[1, 2] * z + T[1, 3],
-        T[2, 0] * x + T[2, 1] * y + T[2, 2] * z + T[2, 3],
-    )
 
 
 @inner_kernel
