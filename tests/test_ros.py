@@ -191,7 +191,9 @@ def test_a_robot_maps_picks_places_feels_and_starts_again(tactile_sensor, tmp_pa
         assert latest_tf(robot)["objslam_map"][0] == "base" and latest_tf(robot).keys() == {
             name, other, "objslam_map", "wrist"
         }  # fmt: skip
-        assert stamp_of(diagnostics[-1]) > 0 and max(map(stamp_of, diagnostics)) < 1e4
+        # Each of the two nodes stamps zero until it has found /clock.
+        arm.until(lambda: len({x.status[0].name for x in list(diagnostics) if stamp_of(x) > 0}) == 2)
+        assert max(map(stamp_of, diagnostics)) < 1e4
 
         # These subscribe late, and still get all of it.
         changes, markers = (
