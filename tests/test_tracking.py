@@ -8,8 +8,9 @@ from objslam import Config, InputError, Slam
 from objslam.core.frame import Frame, Timing
 from objslam.core.snapshot import Snapshot
 from objslam.geometry.camera import Camera
-from objslam.geometry.transforms import about_z
+from objslam.geometry.transforms import about_z, exp
 from objslam.lab.simulation.simulator import Simulator
+from objslam.lab.simulation.stage import Stage, around, block
 from objslam.tracking.shutter import frozen
 from objslam.tracking.tracker import Tracker
 
@@ -71,3 +72,24 @@ def test_late_depth_and_a_rolling_shutter_are_undone():
     frame = Frame(0.0, np.zeros((60, 80, 3), np.uint8), wall, camera, timing=Timing(0.01, 0.03, 0.0))
     depth = frozen(frame, np.array([0, 0, 0, 0, 0, 0.5])).depth
     assert np.abs(depth[2:-2, 2:-2] - 1).max() < 0.3 * MM
+
+
+@pytest.mark.parametrize("readout", [0.0, 0.025])
+def test_a_shutters_readout_is_measured_from_a_shaken_video(readout):
+    stage, things, bands = Stage(width=320), [block((0.1, 0.1, 0.1), (0, 0, 0))], 6
+    tracker = Tracker(Config())
+
+    def shot(time):
+        turns = 0.16 * np.sin(time * np.array([7.0, 9, 5]))
+        return stage.shoot(things, around(0) @ exp(np.r_[turns, 0, 0, 0]), posed=False)
+
+    for time in np.arange(24) / 30:
+        parts = [shot(time + readout * ((k + 0.5) / bands - 0.5)) for k in range(bands if readout else 1)]
+        colour, depth = (
+            np.vstack([np.array_split(getattr(each, name), len(parts))[k] for k, each in enumerate(parts)])
+            for name in ("colour", "depth")
+        )
+        frame, velocity = tracker.timed(Frame(time, colour, depth, parts[0].camera))
+        assert tracker.track(frozen(frame, velocity))[0]
+    assert frame.timing.colour_readout == pytest.approx(readout, rel=0.3, abs=1e-9)
+    assert frame.timing.depth_readout < readout + 0.01

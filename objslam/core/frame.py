@@ -35,7 +35,7 @@ class Timing(NamedTuple):
     """When a frame's pixels were taken, in seconds. A frame's time is that of its middle row of colour."""
 
     depth_offset: float = 0.0  # how much later the depth image is
-    depth_readout: float = 0.0  # from the top row to the bottom one; 0 for a global shutter
+    depth_readout: float = 0.0  # from the top row to the bottom one; with both at 0, they are measured
     colour_readout: float = 0.0
 
 

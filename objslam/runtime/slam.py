@@ -96,7 +96,8 @@ class Slam(Questions):
         with self._lock:
             self._collect()
             start, given, camera = time.perf_counter(), frame.T_world_camera, self._camera_of(frame)
-            frame = camera.prepared(frame, self._in_map(given), self._tracker.velocity(frame.sensor.name))
+            frame, velocity = self._tracker.timed(frame)
+            frame = camera.prepared(frame, self._in_map(given), velocity)
             self._send_contacts()
             self._mapper.frames += 1
             track = self._tracker.locate(frame)
@@ -292,7 +293,8 @@ class Slam(Questions):
     def _pass_on(self, frame: Frame, track: Track, keyframe: Keyframe | None, camera: CameraState) -> None:
         """Give the mapper a keyframe, or now and then a frame in which to look for changes."""
         if keyframe is not None:
-            frame, delay = _copied(frame), LOOK_DELAY if camera.wants_keyframe else self.config.mapper_delay
+            frame = _copied(keyframe.frame)
+            delay = LOOK_DELAY if camera.wants_keyframe else self.config.mapper_delay
             if self.config.objects_only:
                 delay = OBJECTS_ONLY_DELAY * bool(self._tracker.snapshot.objects)
             self.history.keyframes[keyframe.index] = replace(frame, masks=None)

@@ -156,10 +156,12 @@ def _correlation(samples: Samples, residuals: Array, exposure: Array) -> float:
     return float(np.corrcoef(samples.values[seen], expected + residuals[seen] * samples.sigmas[seen])[0, 1])
 
 
-def residuals(reference: Reference, frame: Frame, pyramid: list[Array], T_keyframe_camera: Array) -> Array:
-    """Of the finest samples of both kinds, in deviations, without improving the pose."""
-    level, T = reference.levels[0], T_keyframe_camera
-    found = _align_level(level, pyramid[0], frame.depth, frame.camera, 1, 1, T, np.full(6, 1e12), T, np.zeros(2))
+def residuals(
+    reference: Reference, frame: Frame, pyramid: list[Array], T_keyframe_camera: Array, index: int = 0
+) -> Array:
+    """Of that level's samples of both kinds, in deviations, without improving the pose."""
+    level, T, held = reference.levels[index], T_keyframe_camera, np.full(6, 1e12)
+    found = _align_level(level, pyramid[index], frame.depth, frame.camera, 2**index, 1, T, held, T, np.zeros(2))
     return np.concatenate(found[2:])
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from objslam.core.frame import Frame, Timing
 from objslam.geometry.arrays import Array, kernel
 from objslam.geometry.camera import Camera
+from objslam.geometry.depth import NEAREST
 
 UNKNOWN_DEPTH = 2.0
 
@@ -20,7 +21,7 @@ def _flow(depth: Array, camera: Camera, velocity: Array, offset: float, readout:
     for v in range(camera.height):
         late = np.float32(offset + readout * (v / camera.height - 0.5))
         for u in range(camera.width):
-            z = depth[v, u] if depth[v, u] > 0 else np.float32(UNKNOWN_DEPTH)
+            z = depth[v, u] if depth[v, u] > NEAREST else np.float32(UNKNOWN_DEPTH)
             x, y = (np.float32(u) - cx) / fx * z, (np.float32(v) - cy) / fy * z
             deeper = -late * (wx * y - wy * x + vz)
             out[0, v, u] = (x - late * (wy * z - wz * y + vx)) / (z + deeper) * fx + cx
@@ -36,7 +37,7 @@ def frozen(frame: Frame, velocity: Array) -> Frame:
         return frame
     u, v, deeper = _flow(frame.depth, frame.camera, velocity, timing.depth_offset, timing.depth_readout)
     depth = cv2.remap(frame.depth, u, v, cv2.INTER_NEAREST)
-    depth = np.maximum(depth - deeper, 0) * (depth > 0)
+    depth = np.where(depth > NEAREST, np.maximum(depth - deeper, 0), depth)
     u, v, _ = _flow(depth, frame.camera, velocity, 0.0, timing.colour_readout)
     colour, masks = cv2.remap(frame.colour, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), frame.masks
     if masks is not None:

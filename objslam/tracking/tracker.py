@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from objslam.config import Config
-from objslam.core.frame import Frame, Keyframe, Link
+from objslam.core.frame import Frame, Keyframe, Link, Timing
 from objslam.core.snapshot import Snapshot
 from objslam.geometry.arrays import Array
 from objslam.geometry.depth import NEAREST
@@ -14,8 +14,10 @@ from objslam.geometry.transforms import adjoint, apply, exp, invert, log, orthon
 from objslam.tracking.dense import Alignment, align
 from objslam.tracking.objects import Landmarks, ObjectPoints
 from objslam.tracking.pose_noise import SCENE_RANGE, PoseNoise
+from objslam.tracking.readout import Readouts, Sweep
 from objslam.tracking.reference import Reference, grey_pyramid, make_reference
 from objslam.tracking.relocalisation import Relocaliser
+from objslam.tracking.shutter import frozen
 from objslam.tracking.stillness import MIN_VOTES, MINORITY, votes
 
 MIN_DEPTH_SHARE = 0.01
@@ -53,6 +55,8 @@ class _Motion:
     movers_until: float = -np.inf  # something else was seen to move a moment ago
     T_last_given: Array | None = None
     velocity: Array = field(default_factory=lambda: np.zeros(6))
+    readouts: Readouts = field(default_factory=Readouts)
+    timing: Timing = field(default_factory=Timing)  # that the latest frame was corrected for
 
 
 def _link(other: int, alignment: Alignment) -> Link:
@@ -69,6 +73,7 @@ class Tracker:
         self.config = config
         self.snapshot = Snapshot()
         self.references: dict[int, Reference] = {}  # by keyframe, until it is dropped
+        self._sweeps: dict[int, Sweep] = {}  # of those that were taken in the midst of a video
         self.T_world_keyframes = np.empty((0, 4, 4))
         self._cameras: dict[str, _Motion] = defaultdict(_Motion)
         self._located: tuple[Frame, list[Array], Track, Link | None, float]
@@ -76,8 +81,12 @@ class Tracker:
         self._landmarks = Landmarks(())
         self._listed: tuple[Array, Array] | None = None  # the references' indices and ranges
 
-    def velocity(self, camera: str) -> Array:
-        return self._cameras[camera].velocity
+    def timed(self, frame: Frame) -> tuple[Frame, Array]:
+        """With the readouts that were measured, unless it states its own; and the velocity to undo them for."""
+        camera, stated = self._cameras[frame.sensor.name], (frame.timing.colour_readout, frame.timing.depth_readout)
+        colour, depth = stated if any(stated) else camera.readouts.seconds.tolist()
+        camera.timing = Timing(frame.timing.depth_offset, depth, colour)
+        return replace(frame, timing=camera.timing), camera.velocity
 
     def restore(self, keyframes: list[Frame]) -> None:
         """Start lost, in a saved map."""
@@ -94,6 +103,7 @@ class Tracker:
             self.snapshot, self.T_world_keyframes = snapshot, np.array([*snapshot.T_world_keyframes, *later])
             for index in snapshot.dropped:
                 del self.references[index]
+                self._sweeps.pop(index, None)
             self._relocaliser, self._listed, self._landmarks = None, None, Landmarks(snapshot.objects)
 
     def pose(self, track: Track) -> Array:
@@ -136,17 +146,27 @@ class Tracker:
         frame, pyramid, track, link, overlap = self._located
         T, keyframe, camera = self.pose(track), None, self._cameras[frame.sensor.name]
         newcomer = camera.last is None and frame.sensor.name not in {each.name for each in self.references.values()}
+        latest = None  # its velocity since the frame before
+        if camera.last is not None and 0 < (elapsed := frame.time - camera.last.time) < MAX_GAP:
+            latest = log(invert(self.pose(camera.last)) @ T) / elapsed
+            if link and link.other in self._sweeps and link.measured and link.information is not RIGID:
+                sweeps = self._sweeps[link.other], Sweep.of(camera.timing, latest, camera.velocity)
+                camera.readouts.learn(self.references[link.other], frame, pyramid, link.T_other_camera, *sweeps)
         if link is None:
             keyframe = Keyframe(0, frame, ())
         elif want_keyframe or newcomer or overlap < MIN_OVERLAP or self._motions(T).min() > self.config.keyframe_motion:
+            if latest is not None:  # the velocity that it was corrected for was only a forecast
+                self._sweeps[len(self.T_world_keyframes)] = Sweep.of(camera.timing, latest, latest)
+                if camera.timing != Timing():
+                    frame = frozen(replace(frame, timing=camera.timing), latest - camera.velocity)
+                    pyramid = grey_pyramid(frame.colour)
             further = [] if link.information is RIGID else self._further_links(frame, pyramid, T, link.other)
             keyframe = Keyframe(len(self.T_world_keyframes), frame, (link, *further))
             self._add_keyframe(frame, pyramid, T)
             track = replace(track, keyframe=keyframe.index, T_keyframe_camera=np.eye(4))
         elif frame.T_world_camera is not None and self._motions(T)[track.keyframe] > SAME_VIEW:
             track = replace(track, doubts=(link.information, frame.T_world_camera))
-        if camera.last is not None and 0 < (elapsed := frame.time - camera.last.time) < MAX_GAP:
-            latest = log(invert(self.pose(camera.last)) @ T) / elapsed
+        if latest is not None:
             camera.velocity = latest + INERTIA * camera.velocity.any() * (camera.velocity - latest)
         stopped = camera.last is None or np.abs(log(invert(self.pose(camera.last)) @ T)).max() < STOPPED
         camera.rest = camera.rest or (track if stopped and not self.config.objects_only else None)

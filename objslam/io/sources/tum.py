@@ -12,7 +12,6 @@ from objslam.io.sources.recording import FrameFiles, Listing
 from objslam.io.sources.tables import read_lines
 
 DEPTH_UNIT = 1 / 5000
-READOUTS = 0.03, 0.026  # of the rolling shutters of these sensors: depth, then colour
 CAMERAS = {
     "1": Camera(517.3, 516.5, 318.6, 255.3, 640, 480),
     "2": Camera(520.9, 521.0, 325.1, 249.7, 640, 480),
@@ -38,6 +37,6 @@ def list_tum(path: Path) -> Listing:
     images = sorted(_read_list(child(path, "rgb.txt"), True) + _read_list(child(path, "depth.txt"), False))
     name, frames = re.search(r"(?:freiburg|\bfr)([123])", path.resolve().name), []
     for colour, depth in paired(images):
-        timing = Timing((depth or colour).time - colour.time, *(READOUTS if name else (0.0, 0.0)))
+        timing = Timing((depth or colour).time - colour.time)
         frames.append(FrameFiles(colour.time, colour.image, depth.image if depth else None, None, timing))
     return Listing(frames, DEPTH_UNIT, CAMERAS[name[1]].matrix if name else None, unit_is_known=True)
