@@ -127,6 +127,23 @@ def test_the_command_finds_the_hand_eye_transform_and_the_clock_offset(tmp_path)
     assert np.abs(first.T_world_camera - simulator.poses[9]).max() < 4 * MM
 
 
+def test_the_deviations_cover_a_path_that_drifts_and_has_the_wrong_scale():
+    times, ratios = np.arange(120) / 30, []
+    for seed in range(8):
+        rng, poses = (
+            np.random.default_rng(seed),
+            camera_path(SceneSpec(seed=seed, frames=120, sweep_degrees=110, roll_degrees=30)),
+        )
+        seen = np.array(
+            [T @ exp(x) for T, x in zip(poses, np.cumsum(rng.normal(0, 4e-5, (120, 6)), axis=0), strict=True)]
+        )
+        seen[:, :3, 3] *= rng.normal(1, 0.005)
+        found = solve_hand_eye(times, seen, *logged(times, poses, 0.04))
+        error = invert(T_TOOL_CAMERA) @ found.hand_eye.T_tool_camera
+        ratios.append([np.linalg.norm(error[:3, 3]) / found.position_sigma, turn(error) / found.rotation_sigma])
+    assert all(0.5 < each < 1.5 for each in np.sqrt(np.mean(np.square(ratios), axis=0)))
+
+
 @pytest.mark.parametrize("motion", ["slide", "orbit", "other robot"])
 def test_motion_that_cannot_determine_it_is_refused(motion):
     times, path = np.arange(150) / 30, camera_path(SceneSpec(roll_degrees=30))

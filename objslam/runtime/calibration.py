@@ -24,13 +24,14 @@ OFFSETS = np.arange(-0.5, 0.501, 0.01)
 MIN_TURN = np.radians(2.5)  # the spread of the tool's rotations about their second axis
 MAX_POSITION_SIGMA, MAX_ROTATION_SIGMA, MAX_OFFSET_SIGMA = 0.003, np.radians(0.5), 0.015
 MAX_RESIDUAL = 0.02
-BLOCKS = 8
+STRETCHES = 8, 4
+SCALE_SIGMA = 0.005  # of the depth, and so of the path. Round an orbit it passes for an offset along the lens
 MOTION = "turn the wrist by 20 degrees or more about two axes, and vary its speed, over a table with a pattern"
 
 
 class Calibration(NamedTuple):
     hand_eye: HandEye
-    position_sigma: float  # in the least certain direction
+    position_sigma: float  # the root mean square of the whole error, as is the next
     rotation_sigma: float
     offset_sigma: float
     residual: float  # the median gap between the two paths
@@ -84,13 +85,16 @@ def solve_hand_eye(camera_times: Array, T_map_camera: Array, times: Array, T_bas
         T_tool_camera, T_base_map = transforms(x)
         seen = np.tile(np.eye(4), (len(times), 1, 1))
         seen[:, :3, :3], seen[:, :3, 3] = path.rotations(times - x[12]).as_matrix(), path.positions(times - x[12])
+        seen[:, :3, 3] *= 1 + x[13]
         seen = T_base_map @ seen @ invert(T_tool_camera)
         turns = (tool.inv() * Rotation.from_matrix(seen[:, :3, :3], assume_valid=True)).as_rotvec()
         return np.hstack([turns, seen[:, :3, 3] - T_base_tool[:, :3, 3]])
 
-    x, sigmas = np.r_[np.zeros(12), offset], np.repeat([0.01, 0.01], 3)
+    x, sigmas = np.r_[np.zeros(12), offset, 0], np.repeat([0.01, 0.01], 3)
     for loss in ("linear", "soft_l1", "soft_l1"):
-        fit = least_squares(lambda x, s: (errors(x) / s).ravel(), x, loss=loss, f_scale=2, args=(sigmas,))
+        fit = least_squares(
+            lambda x, s: np.append(errors(x) / s, x[13] / SCALE_SIGMA), x, loss=loss, f_scale=2, args=(sigmas,)
+        )
         x, sigmas = fit.x, np.repeat(1.5 * np.median(np.abs(errors(fit.x)).reshape(-1, 2, 3), axis=(0, 2)) + 2e-5, 3)
     residual = float(np.median(np.linalg.norm(errors(x)[:, 3:], axis=1)))
     if residual > MAX_RESIDUAL:
@@ -99,7 +103,7 @@ def solve_hand_eye(camera_times: Array, T_map_camera: Array, times: Array, T_bas
             " and that the clocks are within half a second"
         )
     covariance = _covariance(fit.jac, fit.fun)
-    rotation, position = (float(np.linalg.eigvalsh(covariance[i : i + 3, i : i + 3])[-1] ** 0.5) for i in (0, 3))
+    rotation, position = (float(np.trace(covariance[i : i + 3, i : i + 3]) ** 0.5) for i in (0, 3))
     found = Calibration(
         HandEye(transforms(x)[0], float(x[12])), position, rotation, covariance[12, 12] ** 0.5, residual
     )
@@ -109,11 +113,15 @@ def solve_hand_eye(camera_times: Array, T_map_camera: Array, times: Array, T_bas
 
 
 def _covariance(jacobian: Array, residuals: Array) -> Array:
-    """Tracking errors last for seconds, so the spread of fits that each leave out a stretch is added."""
-    blocks = zip(np.array_split(jacobian, BLOCKS), np.array_split(residuals, BLOCKS), strict=True)
-    H, ridge = jacobian.T @ jacobian, 1e-3 * np.eye(jacobian.shape[1])
-    steps = np.array([np.linalg.solve(H - J.T @ J + ridge, J.T @ r) for J, r in blocks])
-    return np.linalg.inv(H + ridge) + (BLOCKS - 1) * np.cov(steps.T, bias=True)
+    """Tracking errors last, from moments to the whole video. So the spread of fits that each leave out a stretch is
+    added, for short stretches and for long ones. The last row is the scale's prior."""
+    H = jacobian.T @ jacobian + 1e-3 * np.eye(jacobian.shape[1])
+    covariance = np.linalg.inv(H)
+    for count in STRETCHES:
+        stretches = zip(np.array_split(jacobian[:-1], count), np.array_split(residuals[:-1], count), strict=True)
+        steps = np.array([np.linalg.solve(H - J.T @ J, J.T @ r) for J, r in stretches])
+        covariance += (count - 1) * np.cov(steps.T, bias=True)
+    return covariance
 
 
 def uncertainty(found: Calibration) -> str:
