@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from importlib.metadata import files
 from pathlib import Path
 
 import numpy as np
@@ -63,3 +64,8 @@ def print_row(*cells: str | float) -> None:
 
 def medians(rows: Iterable[Iterable[float]]) -> list[float]:
     return [float(value) for value in np.median([list(row) for row in rows], axis=0)]
+
+
+def allegro() -> Path:
+    """The right hand's URDF."""
+    return Path(str(next(x for x in files("example-robot-data") or () if x.name == "allegro_right_hand.urdf").locate()))

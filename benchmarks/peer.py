@@ -1,10 +1,11 @@
-"""The peer: Open3D's RGB-D odometry, then a TSDF for each object from the true masks.
+"""The peers, all Open3D's: RGB-D odometry or dense SLAM, a TSDF for each object from the true masks, and registration.
 
 As a program it maps the folder that it is given, and prints its tracking time.
 """
 
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from objslam.io.sources.images import read_masks
 from objslam.io.sources.recording import Recording
 
 MAX_DEPTH, VOXEL, TRUNCATION = 3.0, 0.002, 3.0
-MIN_PIXELS = 300
+SLAM_VOXEL, MIN_PIXELS = 0.008, 300
 
 
 def _rgbd(frame: Frame) -> "o3d.t.geometry.RGBDImage":
@@ -43,6 +44,53 @@ def track(recording: Recording) -> tuple[Array, Array]:
         before = now
         times.append(frame.time)
     return np.array(times), np.array(poses[1:])
+
+
+def dense_slam(recording: Recording) -> tuple[Array, Array]:
+    """Each frame is aligned to the volume of those before: slower than odometry, and more exact by hand."""
+    slam, device, K = o3d.t.pipelines.slam, o3d.core.Device("CPU:0"), o3d.core.Tensor(recording.camera.matrix)
+    model, size = slam.Model(SLAM_VOXEL, 16, 10_000, o3d.core.Tensor(np.eye(4)), device), recording.camera[:3:-1]
+    seen, expected, T, times, poses = (
+        slam.Frame(*size, K, device),
+        slam.Frame(*size, K, device),
+        np.eye(4),
+        list[float](),
+        [],
+    )
+    for index, frame in enumerate(recording):
+        seen.set_data_from_image("depth", o3d.t.geometry.Image(frame.depth))
+        seen.set_data_from_image("color", o3d.t.geometry.Image(frame.colour.astype(np.float32) / 255))
+        with suppress(RuntimeError):  # the first frame, or too little overlap
+            T = T @ model.track_frame_to_model(seen, expected, 1.0, MAX_DEPTH).transformation.numpy() if index else T
+        model.update_frame_pose(index, o3d.core.Tensor(T))
+        model.integrate(seen, 1.0, MAX_DEPTH)
+        model.synthesize_model_frame(expected, 1.0, 0.1, MAX_DEPTH, enable_color=False)
+        times.append(frame.time)
+        poses.append(T)
+    return np.array(times), np.array(poses)
+
+
+def registered(mesh_points: Array, mesh_normals: Array, seen: Array, diameter: float) -> Array:
+    """T_camera_mesh by FPFH, RANSAC and ICP."""
+    registration, voxel, near = o3d.pipelines.registration, diameter / 25, o3d.geometry.KDTreeSearchParamHybrid
+    whole, part = (o3d.geometry.PointCloud(o3d.utility.Vector3dVector(x.astype(float))) for x in (mesh_points, seen))
+    whole.normals = o3d.utility.Vector3dVector(mesh_normals.astype(float))
+    part.estimate_normals(near(2 * voxel, 100))
+    part.orient_normals_towards_camera_location()
+    clouds = [each.voxel_down_sample(voxel).normalize_normals() for each in (part, whole)]
+    features = [registration.compute_fpfh_feature(each, near(5 * voxel, 100)) for each in clouds]
+    checks = [
+        registration.CorrespondenceCheckerBasedOnEdgeLength(0.9),
+        registration.CorrespondenceCheckerBasedOnDistance(1.5 * voxel),
+    ]
+    T = registration.registration_ransac_based_on_feature_matching(
+        *clouds, *features, False, 1.5 * voxel, checkers=checks
+    ).transformation
+    for reach in (2 * voxel, voxel):
+        T = registration.registration_icp(
+            part, whole, reach, T, registration.TransformationEstimationPointToPlane()
+        ).transformation
+    return np.linalg.inv(T)
 
 
 def fuse(recording: Recording, poses: Array) -> list[Mesh]:

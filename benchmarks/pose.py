@@ -1,4 +1,4 @@
-"""Poses on BOP data sets: the network, the grid and both, and the network's own five best."""
+"""Poses on BOP data sets: the network, the grid and both, the network's own five best, and Open3D."""
 
 import argparse
 import time
@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import KDTree
 
+from benchmarks import peer
 from objslam import Config, Frame
 from objslam.core.mesh_files import read_mesh
 from objslam.geometry.arrays import Array
+from objslam.geometry.field import nearest
 from objslam.geometry.meshing import mesh_field
 from objslam.geometry.transforms import apply, invert, rigid, turn
 from objslam.io.sources import bop
@@ -35,7 +37,7 @@ def targets(dataset: Path, onboarding: list[float]) -> Iterator[Target]:
 
 def measure(estimator: PoseEstimator, target: Target) -> list[float]:
     """Right on the surface, right by ADD, refinements, whether the grid was used, seconds, and right among five."""
-    model, surface, frame, mask, truth = target
+    model, _, frame, mask, truth = target
     centring, among_five = rigid(None, model.centre), np.nan
     estimator.prepare(model)
     start = time.perf_counter()
@@ -45,9 +47,25 @@ def measure(estimator: PoseEstimator, target: Target) -> list[float]:
         among_five = any(turn(invert(truth @ same) @ T) < np.radians(30) for T in guesses for same in model.symmetries)
     if pose is None:
         return [0, 0, 0, 0, seconds, among_five]
-    moved = apply(invert(truth @ centring) @ pose.T_camera_mesh @ centring, model.points)
+    return [*right(target, pose.T_camera_mesh @ centring), pose.refinements, pose.used_grid, seconds, among_five]
+
+
+def right(target: Target, T_camera_object: Array) -> list[float]:
+    """On the surface, and by ADD."""
+    model, surface, _, _, truth = target
+    moved = apply(invert(truth @ rigid(None, model.centre)) @ T_camera_object, model.points)
     errors = surface.query(moved)[0].max(), np.linalg.norm(moved - model.points, axis=1).mean()
-    return [*(error < 0.1 * model.diameter for error in errors), pose.refinements, pose.used_grid, seconds, among_five]
+    return [error < 0.1 * model.diameter for error in errors]
+
+
+def measure_peer(target: Target) -> list[float]:
+    model, _, frame, mask, _ = target
+    normals, start = nearest(model.field, model.points).normal, time.perf_counter()
+    T = peer.registered(
+        model.points, normals, frame.camera.points(frame.depth)[mask & (frame.depth > 0)], model.diameter
+    )
+    seconds = time.perf_counter() - start
+    return [*right(target, T), np.nan, np.nan, seconds, np.nan]
 
 
 def main() -> None:
@@ -60,13 +78,13 @@ def main() -> None:
     settings |= {f"network {x.stem}": Config(pose_proposals="network", pose_weights=x) for x in arguments.weights}
     estimators = {name: PoseEstimator(config) for name, config in settings.items()}
     rows = [
-        [measure(x, each) for x in estimators.values()]
+        [*(measure(x, each) for x in estimators.values()), measure_peer(each)]
         for path in arguments.datasets
         for each in targets(path, onboarding)
     ]
     print(f"{len(rows)} targets. Onboarding: median {np.median(onboarding):.2f} s, worst {max(onboarding[1:]):.2f} s")
     print("| proposals | surface | ADD | refinements | used the grid | seconds | one of five within 30° |")
-    for name, means in zip(estimators, np.mean(rows, axis=0), strict=True):
+    for name, means in zip([*estimators, "Open3D"], np.mean(rows, axis=0), strict=True):
         print(f"| {name} | {' | '.join(f'{mean:.3f}' for mean in means)} |")
 
 

@@ -1,7 +1,9 @@
 """Errors on real data: camera paths of folders with groundtruth.txt, and masks of folders with truth/."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,15 +34,16 @@ def _objslam(recording: Recording) -> tuple[Array, Array, float]:
     return result.times, result.poses, seconds
 
 
-def _open3d(recording: Recording) -> tuple[Array, Array, float]:
+def _open3d(track: Callable[[Recording], tuple[Array, Array]], recording: Recording) -> tuple[Array, Array, float]:
     start = time.perf_counter()
-    return *peer.track(recording), time.perf_counter() - start
+    return *track(recording), time.perf_counter() - start
 
 
 def _paths(folder: Path) -> None:
     recording, truth = open_folder(folder), read_poses(folder / "groundtruth.txt")
     print_header(folder.name, "ATE, mm", "rotation, degrees", "tracked", "frames a second")
-    for name, method in (("objslam", _objslam), ("Open3D", _open3d)):
+    peers = {"Open3D's odometry": partial(_open3d, peer.track), "its dense SLAM": partial(_open3d, peer.dense_slam)}
+    for name, method in ({"objslam": _objslam} | peers).items():
         times, poses, seconds = method(recording)
         ate, rotation, _ = trajectory_error(times, poses, truth.times, np.array(truth.poses), same_frame=False)
         print_row(name, MM * ate, np.degrees(rotation), f"{len(times)}/{len(recording)}", len(recording) / seconds)

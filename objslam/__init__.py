@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from objslam.perception.pose.model import load_model
     from objslam.perception.touch.feeling import Feeler
     from objslam.perception.touch.sensor import TactileSensor
+    from objslam.perception.world.model import WorldModel
     from objslam.planning.grasps import Grasp
     from objslam.planning.placements import Placement
     from objslam.planning.reach import Reach
@@ -79,6 +80,7 @@ __all__ = [
     "Suction",
     "Support",
     "TactileSensor",
+    "WorldModel",
     "add_touches",
     "export_map",
     "load_gripper",
@@ -98,6 +100,7 @@ _HOMES = {
     "Space": "core.background",
     "Support": "core.support",
     "Camera": "geometry.camera",
+    "WorldModel": "perception.world.model",
     "Cell": "lab.simulation.cell",
     "Config": "config",
     "Contact": "core.contact",

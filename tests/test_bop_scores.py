@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 import trimesh
 
-from objslam import InputError
+from objslam import Camera, Frame, InputError
+from objslam.geometry.meshing import Mesh
 from objslam.geometry.transforms import rigid
 from objslam.io.sources import bop
 from objslam.io.sources.images import write_image
-from objslam.lab.evaluation.bop import average_recalls
+from objslam.lab.evaluation.bop import Reference, average_recalls, surface_errors, symmetries_of, vsd
 
 PLACES = [(-150, 0, 500), (0, 0, 500), (150, 0, 500)]  # of three cubes 100 mm wide
 
@@ -61,3 +62,24 @@ def test_the_target_list_counts_the_instances_that_are_most_visible(tmp_path):
 )
 def test_in_itodd_a_surface_10_mm_behind_the_depth_is_hidden(folder, results, recall, tmp_path):
     assert scored(dataset_of(tmp_path / folder, [0, 1, 0], 440), [1], results)["vsd"] == recall
+
+
+def test_the_three_errors_have_the_values_that_the_toolkits_definitions_give_by_hand():
+    plate = trimesh.creation.box((0.2, 0.1, 1e-6))
+    turned = {"symmetries_discrete": [np.diag([-1.0, -1, 1, 1]).ravel().tolist()]}
+    reference = Reference(Mesh(np.array(plate.vertices), np.array(plate.faces, np.int32)), 0.25, symmetries_of(turned))
+    camera, truth = Camera(1000.0, 1000.0, 199.5, 99.5, 400, 200), rigid(None, (0, 0, 1))
+    aside = rigid(np.diag([-1.0, -1, 1]), (0.05, 0, 1))
+    assert surface_errors(reference, aside, truth, camera.matrix) == pytest.approx((0.05, 50), rel=1e-4)
+
+    def errors(estimate, depth):
+        return vsd(reference, estimate, truth, Frame(0.0, np.zeros((200, 400, 3), np.uint8), depth, camera))
+
+    # They share 150 of 250 columns. Missing depth hides nothing, and something nearer hides both.
+    unknown = np.zeros((200, 400), np.float32)
+    assert errors(aside, unknown) == pytest.approx([1 - 150 / 250] * 10)
+    assert errors(aside, unknown + 0.9 * (np.arange(400) < 200)) == pytest.approx([1 - 100 / 150] * 10)
+    assert errors(aside, unknown + 0.9) == pytest.approx([1] * 10)
+    # It is behind the depth, but counts as seen where the truth is. 30 mm is 12% of the diameter.
+    behind = errors(rigid(None, (0, 0, 1.03)), unknown + 1)
+    assert behind == pytest.approx([1, 1] + [1 - 1 / 1.03**2] * 8, abs=0.012)

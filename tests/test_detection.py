@@ -15,10 +15,8 @@ from objslam.io.sources.images import read_masks
 from objslam.lab.simulation.clutter_views import ClutterViews
 from objslam.perception.detection.coco import quarter_turns, torchvision_network
 from objslam.perception.detection.detectors import make_detector
-from objslam.perception.detection.network import Maps, proposed, regions_round
 from objslam.perception.detection.snapping import pasted, snap
 from objslam.perception.detection.support import support_of
-from objslam.perception.detection.weights import load_network
 from objslam.perception.device import best_device, fastest_type
 
 FOUR = ("mug", "bowl", "bottle", "can")
@@ -75,21 +73,10 @@ def test_a_larger_plane_than_the_table_damages_no_mask(posed):
     assert (masks.labels == frame.masks.labels)[frame.masks.labels > 0].all()
 
 
-def test_both_stages_export_as_graphs_that_take_any_number_of_regions():
-    network = load_network(None).for_inference(torch.device("cpu"), torch.float32)
-    frame = torch.rand(1, 3, 96, 128) * 255, torch.rand(1, 1, 96, 128) + 0.5, torch.tensor([[100.0, 100, 64, 48]])
-    maps = torch.export.export(network.trunk, frame).module()(*frame)
-    cells, count = torch.arange(5)[None] * 30, torch.export.Dim.AUTO
-    regions = regions_round(proposed(maps.proposals)[1][:, cells[0]])
-    few = maps, cells[:, :3].clone(), regions[:, :3].clone()
-    head = torch.export.export(network.head, few, dynamic_shapes=(Maps(*[None] * 5), {1: count}, {1: count})).module()
-    assert torch.allclose(head(maps, cells, regions).masks, network.head(maps, cells, regions).masks, atol=1e-3)
-
-
 def test_weights_from_the_last_release_name_the_upgrade(tmp_path):
     save_file({"backbone.resnet.conv1.weight": torch.zeros(64, 11, 7, 7)}, path := tmp_path / "mine.safetensors")
     with pytest.raises(InputError, match="objslam train detector --data"):
-        load_network(path)
+        make_detector(Config(detector="maskrcnn", detector_weights=path))
 
 
 def test_a_gpu_that_torch_cannot_run_on_is_passed_over(monkeypatch, caplog):

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from objslam.geometry.transforms import about_z, apply, invert, rigid, turn
 from objslam.io.sources import bop
 from objslam.io.sources.images import write_image
 from objslam.lab.evaluation.bop import Reference, average_recalls, surface_errors, symmetries_of
+from objslam.lab.simulation.stage import Stage, around, thing
 from objslam.perception.pose.model import onboard
 
 GRID = Config(pose_proposals="grid")
@@ -90,6 +92,20 @@ def test_a_wrong_object_scores_low_and_an_empty_mask_gives_nothing(scene, toy):
     (simulator, frames), estimator = scene, PoseEstimator(GRID)
     assert estimator.estimate(toy, frames[0], simulator.true_labels(0) == 3).score < 0.2
     assert estimator.estimate(toy, frames[0], simulator.true_labels(0) == 9) is None
+
+
+def test_a_mug_that_hides_its_handle_has_alternatives_and_one_that_shows_it_has_none():
+    item, stage = thing("mug", (0, 0, 0), 3), Stage(width=640)
+    plain = replace(item, colours=np.full_like(item.colours, 200))
+    model, poses = onboard(Painted(plain.mesh, np.float32(plain.colours))), []
+    middle = np.median(plain.mesh.vertices, axis=0)
+    x, y, _ = plain.mesh.vertices[np.linalg.norm((plain.mesh.vertices - middle)[:, :2], axis=1).argmax()] - middle
+    for aside in (180, 90):
+        frame = stage.shoot([plain], around(np.degrees(np.arctan2(y, x)) + aside, middle, elevation=10))
+        poses.append(PoseEstimator(GRID).estimate(model, frame, frame.masks.labels > 0))
+    hidden, shown = poses
+    assert hidden.score < 0.7 and hidden.fit > 0.9 and hidden.score + sum(x.score for x in hidden.alternatives) > 0.8
+    assert shown.score > 0.9 and not shown.alternatives
 
 
 def test_a_data_set_is_solved_without_its_true_poses_or_dinov2(dataset, tmp_path):

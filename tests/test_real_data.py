@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import MM, best_iou, command, mapped
 
-from objslam import open_recording
+from objslam import Config, PoseEstimator, load_model, open_recording
 from objslam.geometry.transforms import apply
 from objslam.io.sources.ball_presses import read_ball_presses
 from objslam.io.sources.images import read_masks
@@ -73,6 +73,11 @@ def test_one_real_frame_gives_a_whole_upright_object(name, category, detector, r
 def test_real_poses(real, tmp_path):
     command("pose", real / "ycbv", "--out", tmp_path / "results.csv")
     assert json.loads(command("eval", "bop", real / "ycbv", tmp_path / "results.csv"))["average_recall"] > 0.7
+
+
+def test_a_right_pose_under_a_rough_real_mask_is_probable(real):
+    frame, model = next(iter(open_recording(real / "moved_bottle/input"))), load_model(real / "moved_bottle/model.ply")
+    assert PoseEstimator(Config(pose_proposals="grid")).estimate(model, frame, frame.masks.labels > 0).score > 0.7
 
 
 @pytest.mark.parametrize(

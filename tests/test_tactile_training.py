@@ -4,10 +4,10 @@ import torch
 from helpers import command
 from safetensors.torch import load_file
 
-from objslam.lab.training.tactile_layers import TorchLayers
+from objslam.lab.training.layers import TorchLayers
 from objslam.lab.training.tactile_networks import NETWORKS, _turned_over, depth_batch, slip_batch
+from objslam.perception.layers import WEIGHTS, shipped
 from objslam.perception.touch.depth_network import conditions_of, relief_of
-from objslam.perception.touch.layers import WEIGHTS, shipped
 from objslam.perception.touch.lighting import guessed_lighting
 from objslam.perception.touch.slip_network import cues_of, drag_of, look_of, scale_of
 

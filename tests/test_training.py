@@ -25,9 +25,9 @@ from objslam.lab.training.loop import train
 from objslam.lab.training.orthogonal import Orthogonal
 from objslam.lab.training.shape_prior import Autoencoder, train_shape_prior
 from objslam.perception.detection.detectors import make_detector
+from objslam.perception.detection.layout import CATEGORIES
 from objslam.perception.detection.maskrcnn import shrunk
-from objslam.perception.detection.network import CATEGORIES, MaskRCNN
-from objslam.perception.detection.weights import load_network
+from objslam.perception.detection.network import MaskRCNN
 from objslam.shapes.outline import CODE_SIZE, OUTLINE_SIZE
 from objslam.shapes.prior import ShapePrior
 from objslam.shapes.volume_layout import CHANNELS, CONDITIONS
@@ -117,7 +117,7 @@ def test_fine_tuning_learns_the_users_frames(labels, tmp_path):
     def loss(path):
         torch.manual_seed(0)
         with torch.no_grad():
-            return DetectorLoss(load_network(path).eval())(*batch).item()
+            return DetectorLoss(MaskRCNN.load(path).eval())(*batch).item()
 
     assert loss(out) < 0.9 * loss(None)
 
@@ -138,7 +138,7 @@ def test_a_training_from_scratch_lowers_the_loss(tmp_path):
     views = ClutterViews(seed=5, models=8).draw(np.random.default_rng(5), 4)
     batch = varied(joined([example(frame, CATEGORIES) for frame in views]), torch.Generator().manual_seed(0))
     with torch.no_grad():
-        assert DetectorLoss(load_network(tmp_path / "new.safetensors"))(*batch) < 0.95 * DetectorLoss(first)(*batch)
+        assert DetectorLoss(MaskRCNN.load(tmp_path / "new.safetensors"))(*batch) < 0.95 * DetectorLoss(first)(*batch)
 
 
 def test_a_folder_of_meshes_joins_the_simulated_scenes(tmp_path):

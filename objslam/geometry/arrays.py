@@ -2,6 +2,8 @@
 
 import hashlib
 import logging
+import math
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -14,6 +16,7 @@ from numba.core import event
 from objslam.geometry.cache import cache_root
 
 Array = npt.NDArray[Any]
+NOTICE_EVERY = 4.0  # seconds
 
 
 @cache
@@ -25,14 +28,20 @@ def _cache_folder() -> str:
 
 
 class _Notice(event.Listener):
-    """Says once why this run is slow."""
+    """Says why this run is slow, and every few seconds how far it has come."""
 
-    said = False
+    said_at, count = -math.inf, 0
 
     def on_start(self, started: event.Event) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("objslam."):
-            self.said = True
-            logging.getLogger("objslam").info("Compiling kernels, which can take a minute. Later runs reuse them.")
+        function, log = started.data["dispatcher"].py_func, logging.getLogger("objslam")
+        if function.__module__.startswith("objslam."):
+            if time.monotonic() > self.said_at + NOTICE_EVERY:
+                self.said_at, part = time.monotonic(), function.__module__.removeprefix("objslam.")
+                going_on = f"Compiled {self.count} kernels; now at {part}."
+                log.info(
+                    going_on if self.count else "Compiling kernels, which can take a minute. Later runs reuse them."
+                )
+            self.count += 1
 
     def on_end(self, ended: event.Event) -> None:
         pass

@@ -59,12 +59,12 @@ def _solids(path: Path, geometry: "Geometry") -> list[trimesh.Trimesh]:
     return [trimesh.creation.icosphere(2, geometry.sphere.radius)] if geometry.sphere else []
 
 
-def link_mesh(path: Path, robot: "URDF", name: str) -> Mesh | None:
-    """In the link's frame: its collision shapes, or failing those its visual ones."""
+def link_mesh(path: Path, robot: "URDF", name: str, visual: bool = False) -> Mesh | None:
+    """In the link's frame: its collision shapes or its visual ones, or failing those the others."""
     link = robot.link_map[name]
     parts = [
         Mesh(apply(np.eye(4) if shape.origin is None else shape.origin, solid.vertices), solid.faces)
-        for shape in link.collisions or link.visuals
+        for shape in (visual and link.visuals) or link.collisions or link.visuals
         for solid in _solids(path, shape.geometry)
     ]
     return merge(parts)[0] if parts else None

@@ -9,16 +9,19 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-import torch
 
 from objslam.core.frame import Masks
 from objslam.core.map_object import MapObject
 from objslam.core.portraits import SIDE, portrait
-from objslam.errors import InputError
+from objslam.errors import InputError, missing_extra
 from objslam.geometry.arrays import Array
 from objslam.geometry.cache import cached
 from objslam.geometry.meshing import unit
-from objslam.perception.pretrained import load_pretrained
+
+with missing_extra("names", "finding objects by name"):
+    import torch
+
+    from objslam.perception.pretrained import load_pretrained
 
 REPOSITORY, TOKENS = "google/siglip-base-patch16-224", 64
 PHRASES = ("{}", "a photo of a {}.", "a low resolution photo of a {} on a table.")

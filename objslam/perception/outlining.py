@@ -5,11 +5,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from objslam.errors import InputError
+from objslam.errors import InputError, missing_extra
 from objslam.geometry.arrays import Array
-from objslam.perception.pretrained import load_pretrained
+
+with missing_extra("names", "outlining from a click or a box"):
+    import torch
+
+    from objslam.perception.pretrained import load_pretrained
 
 REPOSITORY = "facebook/sam2.1-hiera-tiny"
 NEARLY_AS_GOOD, MAX_SHARE = 0.25, 0.25

@@ -29,10 +29,13 @@ from objslam.io.sources import open_recording
 from objslam.io.sources.feed import Feed
 from objslam.io.sources.gels import Gels
 from objslam.io.sources.hand import Hand
+from objslam.io.sources.joints import Joints
 from objslam.io.sources.poses import write_poses
 from objslam.io.sources.source import Source
 from objslam.io.sources.tactile import OpenFinger, open_fingers
 from objslam.perception.pose.model import Model
+from objslam.perception.world.model import WorldModel
+from objslam.runtime.hand_model import hand_model
 from objslam.tracking.free.tracker import ObjectPose, ObjectTracker
 from objslam.tracking.free.warm_up import warm_follower
 
@@ -83,6 +86,8 @@ def track(
     mask: Choice = None,
     tactile: Path | str | Sequence[OpenFinger] = (),
     hand: Hand | None = None,
+    world_model: WorldModel | None = None,
+    contacts: Path | str | Joints | None = None,
     on_pose: Callable[[ObjectPose], object] = lambda pose: None,
     stop: threading.Event | None = None,
 ) -> Tracked:
@@ -97,6 +102,7 @@ def track(
     tracker, poses, cameras = ObjectTracker(known, config), list[ObjectPose](), dict[float, Array]()
     if hand and opened:
         hand.check(opened.times)
+    helper = hand_model(hand, world_model, contacts, opened.times if opened else None)
     with remembering_interrupts(), claimed(out, overwrite, opened.path if opened else None), ExitStack() as stack:
         fingers = (
             open_fingers(Path(tactile), hand.link if hand else None) if isinstance(tactile, Path | str) else tactile
@@ -112,12 +118,13 @@ def track(
                     unposed += 1
                     continue
                 first = (mask(frame) if callable(mask) else mask) if last is None else None
+                shown, told = helper.helped(frame) if helper else (frame, None)
                 shown, readings, began = (
-                    hand.masked(frame) if hand else frame,
+                    hand.masked(shown) if hand else shown,
                     gels.until(frame.time),
                     time.perf_counter(),
                 )
-                poses.append(tracker.process(shown, readings, first))
+                poses.append(tracker.process(shown, readings, first, told))
                 cameras[frame.time] = np.eye(4) if frame.T_world_camera is None else frame.T_world_camera
                 start, tracking = (
                     (start, tracking + time.perf_counter() - began) if last else (time.perf_counter(), 0.0)

@@ -44,7 +44,7 @@ def _tile(_: Any, *given: Any) -> Any:
 
 
 @kernel
-def _convolve(x: Array, starts: Array, taps: Array, weights: Array, bias: Array, out: Array) -> None:
+def convolve_into(x: Array, starts: Array, taps: Array, weights: Array, bias: Array, out: Array) -> None:
     sums = np.empty((CELLS, LANES), np.float32)
     for group in range(len(weights)):
         for first in range(0, len(starts), CELLS):
@@ -66,5 +66,5 @@ def convolved(x: Array, weights: Array, bias: Array) -> Array:
     places = np.arange(0, padded.size, x.shape[3]).reshape(padded.shape[:3])
     out = np.empty((x.size // x.shape[3], len(weights), LANES), np.float32)
     starts = np.append(places[:-2, :-2, :-2], np.zeros(-len(out) % CELLS, int))
-    _convolve(padded.ravel(), starts, places[:3, :3, 0].ravel(), weights, bias.reshape(-1, LANES), out)
+    convolve_into(padded.ravel(), starts, places[:3, :3, 0].ravel(), weights, bias.reshape(-1, LANES), out)
     return out.reshape(*size, -1)

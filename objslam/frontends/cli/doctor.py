@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from importlib import import_module
 from importlib.metadata import version
+from importlib.util import find_spec
 
 import typer
 
@@ -11,8 +12,7 @@ from objslam.errors import InputError
 LIBRARIES = {  # modules, with the packages that hold them
     "numba": "numba",
     "gtsam": "gtsam",
-    "torch": "torch",
-    "torchvision": "torchvision",
+    "onnxruntime": "onnxruntime",
     "cv2": "opencv-python-headless",
     "trimesh": "trimesh",
     "rosbags": "rosbags",
@@ -28,22 +28,25 @@ def _libraries() -> str:
             raise InputError(f"{module} cannot be imported ({error}); run `pip install --upgrade {package}`") from error
     if tuple(map(int, version("gtsam").split(".")[:2])) < (4, 3):
         raise InputError(f"gtsam {version('gtsam')} crashes with numpy 2; run `pip install --upgrade gtsam`")
-    return ", ".join(f"{name} {version(name)}" for name in ("numba", "gtsam", "torch"))
+    return ", ".join(f"{name} {version(name)}" for name in ("numba", "gtsam", "onnxruntime"))
 
 
 def _weights() -> str:
     try:
-        from objslam.perception.detection.weights import load_network
+        from objslam.config import Config
+        from objslam.perception.detection.maskrcnn import ShippedDetector
         from objslam.shapes import network
         from objslam.shapes.prior import load_prior
 
-        categories, *_ = load_prior().categories, load_network(None), network.load_network()
+        categories, *_ = load_prior().categories, ShippedDetector(Config()), network.load_network()
     except Exception as error:
         raise InputError(f"they cannot be loaded ({error.__cause__ or error}); {REINSTALL}") from error
     return f"the detector, the completion network, and a prior for {', '.join(categories)}"
 
 
 def _gpu() -> str:
+    if find_spec("torch") is None:
+        return "the networks run on the CPU, which is enough; `pip install 'objslam[gpu]'` lets them use one"
     import torch
 
     if not torch.cuda.is_available():

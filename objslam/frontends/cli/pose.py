@@ -86,12 +86,17 @@ def pose_frame(
             errors.append(error)
     if not poses:
         raise errors[0] if errors else InputError(f"{mask or source.path}: the mask has too little depth; move closer")
-    label, pose = max(poses.items(), key=lambda item: item[1].score)
+    label, pose = max(poses.items(), key=lambda item: item[1].fit)
     document = {"model": model.name, "label": label, "score": pose.score, "T_camera_mesh": pose.T_camera_mesh.tolist()}
     if frame.T_world_camera is not None:
         document["T_world_mesh"] = (frame.T_world_camera @ pose.T_camera_mesh).tolist()
+    document["alternatives"] = [
+        {"score": x.score, "T_camera_mesh": x.T_camera_mesh.tolist()} for x in pose.alternatives
+    ]
     replace_bytes(out, json.dumps(document | {"symmetries": model.symmetries.round(6).tolist()}, indent=1).encode())
     vertices, faces = mesh_field(model.field)
     write_image(out.with_suffix(".jpg"), pose_overlay(frame, Mesh(vertices + model.centre, faces), pose.T_camera_mesh))
-    doubt = " That is low: it is probably another object, or --mesh-unit is wrong." * (pose.score < DOUBTFUL)
+    doubt = " That is low: it is probably another object, or --mesh-unit is wrong." * (pose.fit < DOUBTFUL)
+    if pose.fit >= DOUBTFUL > pose.score:
+        doubt = f" It is this object, but {len(pose.alternatives)} other poses fit too; look from another side."
     typer.echo(f"Wrote {out} and {out.with_suffix('.jpg').name}. Score {pose.score:.2f}.{doubt}")

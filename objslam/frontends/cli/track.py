@@ -119,6 +119,8 @@ def track(
     urdf: Urdf = None,
     joints: Joints = None,
     base: Base = None,
+    contacts: Annotated[str | None, o.within("Robot", "The hand's on-off contacts, logged as its joints are.")] = None,
+    world_model: Annotated[Path | None, o.within("Robot", "Weights for this hand. Default: an Allegro's.")] = None,
 ) -> None:
     """Follow one moving object by sight and touch, and build its shape if it has no mesh."""
     is_map, clicks = model is not None and model.is_dir(), objects.pixels(click)
@@ -131,6 +133,7 @@ def track(
     from objslam.io.sources import Robot, open_camera, open_recording
     from objslam.io.sources.feelsight import FeelSight
     from objslam.perception.pose.model import load_model
+    from objslam.perception.world.model import WorldModel
     from objslam.runtime import following
 
     settings = o.settings(config, mesh_unit=mesh_unit).overridden({"real_time": live})
@@ -156,6 +159,8 @@ def track(
             mask=first,
             tactile=fingers or tactile or (),
             hand=hand,
+            world_model=WorldModel(world_model) if world_model else None,
+            contacts=contacts,
             on_pose=lambda pose: bar.update(task, description=pose.state.capitalize(), advance=1),
         )
     for problem in frames.skipped[:3]:

@@ -2,6 +2,7 @@
 
 import os
 from enum import StrEnum
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,13 @@ from objslam.errors import InputError
 from objslam.frontends.cli import options as o
 
 app = typer.Typer(help="Train the shipped weights.", no_args_is_help=True)
+
+
+def _check(out: Path, overwrite: bool) -> None:
+    o.check_new_file(out, overwrite)
+    for library in ("torch", "accelerate", "pycocotools", "mujoco"):
+        if find_spec(library) is None:
+            raise InputError(f"training needs {library}; run `pip install 'objslam[train]'`")
 
 
 def _report(message: str) -> None:
@@ -34,7 +42,7 @@ def shape_prior(
     overwrite: o.OverwriteFile = False,
 ) -> None:
     """Train the 16-d shape prior. An interrupted training continues when it is started again."""
-    o.check_new_file(out, overwrite)
+    _check(out, overwrite)
     from objslam.lab.training.collection import collection_shapes
     from objslam.lab.training.shape_prior import train_shape_prior
 
@@ -59,7 +67,7 @@ def detector(
     overwrite: o.OverwriteFile = False,
 ) -> None:
     """Train the Mask R-CNN. An interrupted training continues when it is started again."""
-    o.check_new_file(out, overwrite)
+    _check(out, overwrite)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # beside a GPU, each core has a process that renders
     from objslam.lab.training.detector import fine_tune_detector, train_detector
 
@@ -80,7 +88,7 @@ def completion(
     overwrite: o.OverwriteFile = False,
 ) -> None:
     """Train the network that completes any shape. An interrupted training continues when it is started again."""
-    o.check_new_file(out, overwrite)
+    _check(out, overwrite)
     from objslam.core.mesh_files import mesh_files
     from objslam.lab.training.completion import train_completion
 
@@ -97,7 +105,7 @@ def uncertainty(
     overwrite: o.OverwriteFile = False,
 ) -> None:
     """Fit the vertices' standard deviations to the errors of simulated runs. It resumes too."""
-    o.check_new_file(out, overwrite)
+    _check(out, overwrite)
     o.spare_cores()
     from objslam.lab.training.uncertainty import train_uncertainty
 
@@ -115,7 +123,7 @@ def pose(
     overwrite: o.OverwriteFile = False,
 ) -> None:
     """Train the pose network. An interrupted training continues when it is started again."""
-    o.check_new_file(out, overwrite)
+    _check(out, overwrite)
     from objslam.lab.training.pose import train_pose
 
     train_pose(out, steps, objects, cache, geometry)
@@ -138,9 +146,45 @@ def touch(
     overwrite: o.OverwriteFile = False,
 ) -> None:
     """Train a tactile network. An interrupted training continues when it is started again."""
-    o.check_new_file(out := out or Path(f"runs/touch_{network}.safetensors"), overwrite)
+    _check(out := out or Path(f"runs/touch_{network}.safetensors"), overwrite)
     from objslam.lab.training.tactile_networks import train_tactile
 
     usual_batch, usual_reuse = (8, 3) if network == TactileNetwork.depth else (36, 6)
     train_tactile(network, out, steps, batch or usual_batch, reuse or usual_reuse, start)
     _report(f"Wrote {out}. It goes in place of objslam/weights/touch_{network}.safetensors.")
+
+
+@app.command("world-model")
+def world_model(
+    hand: Annotated[Path | None, typer.Argument(help="Its URDF or MJCF. It may be left out with --rollouts.")] = None,
+    out: Annotated[Path, typer.Option(help="The weights file to write.")] = Path("runs/world_model.safetensors"),
+    camera: Annotated[Path | None, typer.Option(help="A file with the camera's pose in the hand's root.")] = None,
+    rollouts: Annotated[Path | None, typer.Option(help="A folder of your .npz logs, in place of simulation.")] = None,
+    meshes: Annotated[Path | None, typer.Option(help="A folder of meshes to turn, beside procedural ones.")] = None,
+    episodes: Annotated[int, typer.Option(min=2, help="Simulated rollouts, of up to 5 s and 1.7 MB each.")] = 1600,
+    rounds: Annotated[int, typer.Option(min=1, help="Of the search for each of three gaits.")] = 35,
+    steps: Annotated[int, typer.Option(min=4)] = 3000,
+    batch: Annotated[int, typer.Option(min=1, help="Stretches of 2 s in a step.")] = 10,
+    memory: Annotated[bool, typer.Option(help="Without it, it learns from single steps, as a baseline.")] = True,
+    start: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Weights to go on from.")] = None,
+    cache: Annotated[Path, typer.Option(help="The folder for simulated rollouts.")] = Path("runs/rollouts"),
+    overwrite: o.OverwriteFile = False,
+) -> None:
+    """Train the world model for a hand. An interrupted training continues when it is started again."""
+    _check(out, overwrite)
+    from objslam.io.sources.poses import read_transform
+    from objslam.lab.hands.learning import learn
+
+    T_root_camera = read_transform(camera) if camera else None
+    if rollouts and T_root_camera is not None:
+        from objslam.lab.hands.logged import logged
+
+        (rig, found), gaits = logged(rollouts, T_root_camera, hand), None
+    elif hand and not rollouts:
+        from objslam.lab.hands.simulated import simulated
+
+        rig, found, gaits = simulated(hand, T_root_camera, meshes, episodes, rounds, cache)
+    else:
+        raise InputError("name a hand's URDF or MJCF, or give --rollouts together with --camera")
+    learn(rig, found, out, steps, batch, memory, start, gaits)
+    _report(f"Wrote {out}. Load it with objslam.WorldModel, or give it to `objslam track --world-model`.")

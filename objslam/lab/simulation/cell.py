@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from objslam.core.frame import Frame
 from objslam.core.mesh_files import read_mesh
 from objslam.core.tools import Gripper, Suction, Tool
-from objslam.errors import InputError
+from objslam.errors import InputError, missing_extra
 from objslam.geometry.arrays import Array
 from objslam.geometry.painted import Painted
 from objslam.geometry.transforms import exp, invert, look_at, rigid
@@ -44,10 +44,8 @@ class Cell:
         width: int = 640,
     ) -> None:
         """`meshes` are files in metres, or a number of things to make up. They are dropped into the bin."""
-        try:
+        with missing_extra("physics", "the simulated cell"):
             from objslam.lab.simulation.physics import Physics, Solid
-        except ModuleNotFoundError as error:
-            raise InputError("the simulated cell needs MuJoCo; run `pip install 'objslam[physics]'`") from error
         if isinstance(meshes, int):
             made = [thing(KINDS[n % len(KINDS)], (0, 0, 0), 100 * seed + n) for n in range(meshes)]
             painted = [Painted(each.mesh, each.colours) for each in made]

@@ -49,6 +49,7 @@ class Gels(NamedTuple):
     shininess: Tensor
     shadow: Tensor
     fading: Tensor  # steep slopes show less than they should
+    dying: Tensor  # the steepest lose their colour again
     glow: Tensor  # the share of light that scatters in the gel
     glow_reach: Tensor
     colours: Tensor  # three for each lamp
@@ -65,8 +66,8 @@ class Gels(NamedTuple):
     @classmethod
     def random(cls, count: int, size: tuple[int, ...], marked: float) -> "Gels":
         (x, y), thirds = pixels(size), torch.arange(3, device=pixels(size)[0].device).view(1, 3, 1, 1)
-        # A third of a turn apart, or a quarter with one side dark.
-        apart = torch.where(chance(0.8, count), 2.09, uniform(1.5, 2.09, count)) * normal(count).sign()
+        # A third of a turn apart, or a quarter with one side dark, or two at one end as in a DIGIT.
+        apart = torch.where(chance(0.5, count), 2.09, uniform(1.5, 2.65, count)) * normal(count).sign()
         azimuth = uniform(0, 7, count) + apart * thirds + 0.2 * normal(count, 3)
         distance = log_uniform(85, 300, count) * log_uniform(0.88, 1.15, count, 3)
         height = (distance * log_uniform(0.15, 0.9, count) * log_uniform(0.8, 1.25, count, 3)).expand(-1, -1, *size)
@@ -74,7 +75,11 @@ class Gels(NamedTuple):
         length = way.norm(dim=0)
         uneven = blotches(count, 3, size, 90) + 0.15 * blotches(count, 3, size, 16)
         beam = (distance / length.clamp(min=50)) ** uniform(0, 2, count) * log_uniform(0.7, 1.4, count, 3)
-        beam = beam * (uneven * uniform(0, 0.8, count) ** 2).exp()
+        # Outside a lamp's cone the other two are left, and a tilt across their line hardly shows.
+        aim = azimuth + 0.4 * normal(count, 3)
+        astray = 1 - (way[0] * aim.cos() + way[1] * aim.sin()) / way[:2].norm(dim=0).clamp(min=1)
+        cone = 0.05 + (-astray * log_uniform(1, 14, count) * chance(0.45, count)).exp()
+        beam = beam * (uneven * uniform(0, 0.8, count) ** 2).exp() * cone / cone.mean((2, 3), keepdim=True)
         order = functional.one_hot(uniform(0, 1, count, 3).argsort(1)[..., 0, 0], 3).view(count, 9, 1, 1)
         colours = order + uniform(-0.4, 1, count, 9) * uniform(0, 0.35, count)
         bowl = -uniform(0, 1 / 220, count) * chance(0.6, count)
@@ -89,6 +94,7 @@ class Gels(NamedTuple):
             shininess=log_uniform(2, 14, count),
             shadow=uniform(0.2, 1, count) * chance(0.55, count),
             fading=log_uniform(0.4, 14, count) * chance(0.55, count),
+            dying=log_uniform(0.1, 2.5, count) * chance(0.35, count),
             glow=uniform(0, 0.4, count) * chance(0.4, count),
             glow_reach=log_uniform(2, 12, count),
             colours=colours,
@@ -157,6 +163,7 @@ class Gels(NamedTuple):
             self._lit(slopes * (1 + self.fading * steepness).rsqrt() + self.rest_slopes) * self._unshaded(depth)
             - self.rest_light
         )
+        light = light / (1 + self.dying * steepness**2)
         light = light.lerp(blurred(light, self.glow_reach), self.glow)
         cues = torch.cat([0.006 * depth, 0.25 * steepness.tanh(), 0.015 * contact], 1)
         linear = self.base * (1 + _mixed(self.by_depth, cues)) + _mixed(self.colours, light)

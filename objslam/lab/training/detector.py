@@ -16,8 +16,8 @@ from objslam.lab.training.detector_loss import Batch, DetectorLoss
 from objslam.lab.training.labelled import read_labelled
 from objslam.lab.training.loop import ADAM, processes, train
 from objslam.lab.training.orthogonal import Orthogonal
-from objslam.perception.detection.network import KINDS, MaskRCNN
-from objslam.perception.detection.weights import load_network, save_network
+from objslam.perception.detection.layout import KINDS
+from objslam.perception.detection.network import MaskRCNN
 
 IMAGENET = "timm/resnet18.a1_in1k"
 RENAMED = {
@@ -73,7 +73,7 @@ def _fit(
     torch.backends.cudnn.benchmark = True
     train(DetectorLoss(network), batch_at, steps, rate, out.with_suffix(".checkpoint"), 5, optimiser)
     if processes().is_main_process:
-        save_network(network, out)
+        network.save(out)
 
 
 def train_detector(out: Path, steps: int, batch: int, meshes: Path | None, models: int = 1200) -> None:
@@ -101,7 +101,7 @@ def fine_tune_detector(
     torch.manual_seed(0)
     frames, half = read_labelled(data, config), TUNING_BATCH // 2
     names = {name for frame in frames if frame.masks for name in frame.masks.categories.values()}
-    network = _with_categories(load_network(config.detector_weights), names).eval()  # too few frames for batch norms
+    network = _with_categories(MaskRCNN.load(config.detector_weights), names).eval()  # too few frames for batch norms
     pool = ViewPool(ClutterViews(seed=1, models=models, meshes=meshes), network.categories, steps, fresh=half)
 
     def draw(seed: int, luck: torch.Generator) -> Batch:

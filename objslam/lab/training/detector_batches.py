@@ -15,7 +15,7 @@ from objslam.core.frame import Frame
 from objslam.lab.simulation.clutter_views import ClutterViews
 from objslam.lab.training.detector_loss import FIRST_OBJECT, LABELS, Batch
 from objslam.lab.training.loop import processes
-from objslam.perception.detection.network import CATEGORIES, KINDS
+from objslam.perception.detection.layout import CATEGORIES, KINDS
 
 CAPACITY = 8000  # views, at 0.6 MB each
 CROP = (160, 192)

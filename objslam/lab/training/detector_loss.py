@@ -7,9 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 from torch.nn.functional import nll_loss
 
+from objslam.perception.detection.layout import CELL, KINDS
 from objslam.perception.detection.network import (
-    CELL,
-    KINDS,
     MASK,
     Maps,
     MaskRCNN,

@@ -14,10 +14,11 @@ from objslam.geometry.transforms import invert
 from objslam.lab.simulation.prints import packaging
 from objslam.lab.simulation.tumbled import painted_thing, tumbled_frame
 from objslam.lab.training.loop import cached_examples, processes, train
-from objslam.perception.pose.dino import REPOSITORY, Dino
-from objslam.perception.pose.network import Inputs, PoseNetwork, appearance
+from objslam.perception.pose.network import Inputs, PoseNetwork
+from objslam.perception.pose.proposer import DINO, load_appearance
 from objslam.perception.pose.rigid_fit import NORMAL_SHARPNESS, POINT_SIGMA
 from objslam.perception.pose.views import TEMPLATES, View, cut_view, principal_frame, stacked, template_views
+from objslam.perception.stages import Stage
 
 QUERIES = 20  # of each object
 OBJECTS_A_STEP, SHEETS = 2, 6
@@ -25,7 +26,7 @@ ROTATION_SHARPNESS = 6.0
 FLIPS = torch.tensor([[1.0, 1, 1, 1], [1, -1, -1, 1], [-1, 1, -1, 1], [-1, -1, 1, 1]])
 
 
-def example(seed: int, sheet: Array, dino: Dino) -> dict[str, Tensor]:
+def example(seed: int, sheet: Array, dino: Stage) -> dict[str, Tensor]:
     """One object's templates, followed by its queries."""
     rng = np.random.default_rng([2, seed])
     mesh, colours = painted_thing(rng, sheet)
@@ -43,7 +44,7 @@ def example(seed: int, sheet: Array, dino: Dino) -> dict[str, Tensor]:
     images, samples, anchors, _ = map(np.concatenate, zip(templates, stacked(queries), strict=True))
     T_object_view = invert(T_mesh_object) @ np.array(poses)
     T_object_view[:, :3, 3] /= diameter
-    tensors = [appearance(dino(images), images), *map(torch.from_numpy, (samples, anchors, T_object_view))]
+    tensors = map(torch.from_numpy, (*dino(images), samples, anchors, T_object_view))
     return {name: x.half().cpu() for name, x in zip((*Inputs._fields, "T_object_view"), tensors, strict=True)}
 
 
@@ -77,11 +78,9 @@ class Loss(torch.nn.Module):
 
 def train_pose(out: Path, steps: int, objects: int, cache: Path, with_geometry: bool = True) -> None:
     try:
-        dino = Dino(processes().device)
+        dino = load_appearance()
     except OSError as error:
-        raise InputError(
-            f"{REPOSITORY} cannot be loaded; download it on a machine that reaches Hugging Face"
-        ) from error
+        raise InputError(f"{DINO[0]} cannot be loaded; download it on a machine that reaches Hugging Face") from error
     sheets = [packaging(np.random.default_rng(seed)) for seed in range(min(objects, SHEETS))]
     examples = cached_examples(cache, objects, lambda seed: example(seed, sheets[seed % len(sheets)], dino))
     torch.manual_seed(0)

@@ -1,6 +1,5 @@
 """Training the two tactile networks, on sensors and presses that are simulated as they are needed."""
 
-import logging
 import random
 from collections import deque
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from safetensors.numpy import save
 from safetensors.torch import load_file
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from objslam.core.files import replace_bytes
@@ -36,22 +35,21 @@ from objslam.lab.simulation.random_presses import (
     uniform,
     with_margin,
 )
+from objslam.lab.training.layers import Loss, TorchLayers
 from objslam.lab.training.loop import processes, train
 from objslam.lab.training.orthogonal import Orthogonal
-from objslam.lab.training.tactile_layers import TorchLayers
+from objslam.perception.layers import size_of
 from objslam.perception.touch.depth_network import UNIT, conditions_of, level_of, relief_of
-from objslam.perception.touch.layers import size_of
 from objslam.perception.touch.lighting import NOMINAL, Lighting, guessed_lighting, lighting_of, response_of
 from objslam.perception.touch.shading import BLOCK
 from objslam.perception.touch.slip_network import WARPS, cues_of, drag_of, look_of, scale_of
 
 SIZES = (160, 120), (120, 160)
-PRESSES = 4, 4, 3, 4, 6  # of the ball, by turns
+PRESSES = 4, 4, 3, 4, 6, 4, 14  # of the ball, by turns
 PICTURES = 4  # of each sensor; one of them is also read without the presses
 KEPT_PAIRS = 20_000
 SLID = 0.3  # pixels between the two frames that count as slip
-LEARNING_RATE, MAX_GRADIENT, REPORTS = 4e-3, 2.0, 500
-log = logging.getLogger("objslam")
+LEARNING_RATE, MAX_GRADIENT = 4e-3, 2.0
 
 
 def _last(pictures: Tensor) -> Tensor:
@@ -84,8 +82,8 @@ def depth_batch(seed: int, sensors: int) -> DepthBatch:
         return x.repeat_interleave(presses, 0)
 
     # Some people press all over the gel, and some only near its middle.
-    radius, reach = per_ball(log_uniform(16, 48, sensors)), per_ball(uniform(0.2, 0.42, sensors))
-    (x, y), sunk = pixels(with_margin(size)), (radius * uniform(0.17, 0.55, count)).clamp(max=13)
+    radius, reach = per_ball(log_uniform(14, 48, sensors)), per_ball(uniform(0.2, 0.42, sensors))
+    (x, y), sunk = pixels(with_margin(size)), (radius * uniform(0.17, 0.65, count)).clamp(max=13)
     sunk = sunk * (1 + per_ball(elastics.parting))
     x, y = x - reach * size[1] * uniform(-1, 1, count), y - reach * size[0] * uniform(-1, 1, count)
     balls = (radius**2 - x * x - y * y).relu().sqrt() - radius + sunk
@@ -120,22 +118,6 @@ def depth_batch(seed: int, sensors: int) -> DepthBatch:
         depth[:, presses:].flatten(0, 2),
         contact[:, presses:].flatten(0, 2),
     )
-
-
-class Loss(nn.Module):
-    """It keeps running means of its parts, for the log."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.layers, self._means, self._steps = TorchLayers(), dict[str, Tensor](), 0
-
-    def note(self, **parts: Tensor) -> None:
-        self._steps += 1
-        for name, part in parts.items():
-            self._means[name] = self._means.get(name, 0) + part.detach() / REPORTS
-        if self._steps % REPORTS == 0:
-            log.info("Step %d: %s", self._steps, ", ".join(f"{k} {float(v):.4f}" for k, v in self._means.items()))
-            self._means.clear()
 
 
 class DepthLoss(Loss):

@@ -15,7 +15,7 @@ from objslam.core.frame import Frame, Masks
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.perception.detection.depth_segmenter import segment
-from objslam.perception.detection.network import CATEGORIES
+from objslam.perception.detection.layout import CATEGORIES
 from objslam.perception.detection.snapping import Instance, snap
 from objslam.perception.detection.support import support_of
 from objslam.perception.device import best_device

@@ -8,6 +8,7 @@ import numpy as np
 
 from objslam.config import Config
 from objslam.core.frame import Frame, Masks
+from objslam.errors import missing_extra
 from objslam.geometry.depth import NEAREST
 from objslam.perception.detection.depth_segmenter import segment
 from objslam.perception.detection.support import support_of
@@ -31,7 +32,7 @@ def make_detector(config: Config) -> Detector:
 
 
 def _chosen(config: Config) -> Detector:
-    """The networks are imported only here, since torch takes seconds to load."""
+    """A network is loaded only once it is needed."""
 
     @cache
     def shipped() -> Detector:
@@ -48,11 +49,9 @@ def _chosen(config: Config) -> Detector:
             return lambda frame: segment(frame, support_of(frame), config.max_object_range)
         case "maskrcnn":
             return shipped()
-        case "torchvision":
-            from objslam.perception.detection.coco import CocoDetector, torchvision_model
+        case "torchvision" | "detectron2":
+            with missing_extra("gpu", f"--detector {config.detector}"):
+                from objslam.perception.detection import coco
 
-            return CocoDetector(torchvision_model(config), config)
-        case "detectron2":
-            from objslam.perception.detection.coco import CocoDetector, detectron2_model
-
-            return CocoDetector(detectron2_model(config), config)
+                model = coco.torchvision_model if config.detector == "torchvision" else coco.detectron2_model
+                return coco.CocoDetector(model(config), config)

@@ -4,23 +4,21 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.special import softmax
 
 from objslam.config import Config
 from objslam.core.frame import Frame, Masks
 from objslam.geometry.arrays import Array
 from objslam.geometry.camera import Camera
-from objslam.perception.detection.network import CELL, KINDS, Maps, proposed, regions_round
+from objslam.perception.detection.layout import CELL
 from objslam.perception.detection.snapping import Instance, pasted, snap
-from objslam.perception.detection.weights import load_network
-from objslam.perception.device import best_device, fastest_type
+from objslam.perception.detection.weights import opened_weights
+from objslam.perception.stages import load_stage
 
 PIXELS = 320 * 240
 MAX_REGIONS, MIN_PROPOSAL, SAME_BOX = 40, 0.38, 0.6
 SURE_CATEGORY, SURE_PASSING, LARGE = 0.4, 0.7, 0.1  # the last is a share of the picture
 OTHER_ODDS = 3.0  # how much more often than in use "other" came up in training
-PASSING = [KINDS.index("robot"), KINDS.index("person")]
 
 
 def shrunk(frame: Frame) -> Frame:
@@ -61,39 +59,26 @@ def _is_passing(instance: Instance, passing: Array) -> bool:
 
 class ShippedDetector:
     def __init__(self, config: Config) -> None:
-        self._device, self._min_score = best_device(), config.detector_score
-        self._network = load_network(config.detector_weights).for_inference(self._device, fastest_type(self._device))
-        odds = [OTHER_ODDS if name == "other" else 1 for name in self._network.categories]
-        self._bias = torch.tensor(odds, device=self._device).log()
+        with opened_weights(config.detector_weights) as (weights, self._categories):
+            self._trunk, self._head = load_stage("detector_trunk", weights), load_stage("detector_head", weights)
+        self._min_score = config.detector_score
+        self._bias = np.log([OTHER_ODDS if name == "other" else 1 for name in self._categories])
 
-    def _batch(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self._device)[None]
-
-    def _instances(self, maps: Maps, size: tuple[int, ...]) -> list[Instance]:
+    def _instances(self, cells: Array, boxes: Array, maps: list[Array], size: tuple[int, ...]) -> list[Instance]:
         """The best outlined first."""
-        logits, boxes = proposed(maps.proposals)
-        if not (chosen := _distinct(logits[0].sigmoid().cpu().numpy(), boxes[0].cpu().numpy())):
+        if not (chosen := _distinct(cells, boxes)):
             return []
-        cells = self._batch(np.array(chosen, np.int64))
-        verdicts = self._network.head(maps, cells, regions := regions_round(boxes[:, cells[0]]))
-        masks, scores, overlaps = (
-            x.sigmoid().cpu().numpy() for x in (verdicts.masks, verdicts.right, verdicts.overlap)
-        )
-        sureness, best = (x.tolist() for x in (verdicts.categories - self._bias).softmax(1).max(1))
-        names = [
-            self._network.categories[i] if p > SURE_CATEGORY else None for p, i in zip(sureness, best, strict=True)
-        ]
-        places = regions[0].cpu().numpy() * np.tile(np.divide(size, maps.detail.shape[2:])[::-1], 2)
+        regions, masks, scores, overlaps, logits = self._head(np.array(chosen, np.int64), boxes[chosen], *maps)
+        chances = softmax(logits - self._bias, axis=1)
+        names = [self._categories[each.argmax()] if each.max() > SURE_CATEGORY else None for each in chances]
+        places = regions * np.tile(np.divide(size, maps[-1].shape[2:])[::-1], 2)
         kept = [index for index in np.argsort(-overlaps) if scores[index] > self._min_score]
         return [pasted(masks[i], places[i], size, names[i], float(scores[i])) for i in kept]
 
-    @torch.inference_mode()
     def __call__(self, frame: Frame) -> Masks:
         small = shrunk(replace(frame, depth=frame.depth.astype(np.float32, copy=False), masks=None))
-        colour, camera = self._batch(small.colour).permute(0, 3, 1, 2).float(), np.array(small.camera[:4], np.float32)
-        maps = self._network.trunk(colour, self._batch(small.depth[None]), self._batch(camera))
-        passing = cv2.resize(
-            _reaching_in(maps.kinds[0].softmax(0)[PASSING].sum(0).cpu().numpy()), frame.depth.shape[::-1]
-        )
-        masks = snap([x for x in self._instances(maps, frame.depth.shape) if not _is_passing(x, passing)], frame.depth)
+        cells, boxes, passing, *maps = self._trunk(small.colour, small.depth, np.array(small.camera[:4], np.float32))
+        passing = cv2.resize(_reaching_in(passing), frame.depth.shape[::-1])
+        found = self._instances(cells, boxes, maps, frame.depth.shape)
+        masks = snap([each for each in found if not _is_passing(each, passing)], frame.depth)
         return replace(masks, passing=(passing > SURE_PASSING) & (masks.labels == 0))

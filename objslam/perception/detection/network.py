@@ -5,19 +5,19 @@ that was. So objects in a heap, whose boxes overlap, are told apart. Both stages
 fixed shape, which train fast and export to ONNX.
 """
 
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import grid_sample, interpolate, max_pool2d, pixel_shuffle, relu
-from torch.nn.utils import fuse_conv_bn_eval
 
 from objslam.perception.detection.features import CHANNELS, COLOUR_MEAN, COLOUR_SPREAD, geometry
+from objslam.perception.detection.layout import CATEGORIES, CELL, KINDS
+from objslam.perception.detection.weights import opened_weights, save_weights
 
-CATEGORIES = ("mug", "bowl", "bottle", "can", "other")  # those that a training from scratch has
-KINDS = ("background", "container", "robot", "person", "object")  # what a pixel can be
 STAGES = ((64, 2), (128, 2), (256, 2))  # the first three of ResNet-18: widths and blocks
-CELL, REGION, MASK = 8, 16, 64  # pixels on the side of a cell; samples on that of a region, and of its mask
+REGION, MASK = 16, 64  # samples on the side of a region, and of its mask
 SEED, WIDTH, DETAIL = 96, 64, 8  # channels
 
 
@@ -191,9 +191,12 @@ class MaskRCNN(nn.Module):
         super().__init__()
         self.categories, self.trunk, self.head = categories, Trunk(), Head(len(categories))
 
-    def for_inference(self, device: torch.device, dtype: torch.dtype) -> "MaskRCNN":
-        """Folds the batch norms into the convolutions, after which it cannot be trained."""
-        for pair in self.eval().modules():
-            if isinstance(pair, Convolution):
-                pair[0], pair[1] = fuse_conv_bn_eval(pair[0], pair[1]), nn.Identity()  # type: ignore[type-var, arg-type]
-        return self.requires_grad_(False).to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def save(self, path: Path) -> None:
+        save_weights({name: x.detach().cpu().numpy() for name, x in self.state_dict().items()}, self.categories, path)
+
+    @classmethod
+    def load(cls, path: Path | None) -> "MaskRCNN":
+        with opened_weights(path) as (weights, categories):
+            network = cls(categories)
+            network.load_state_dict({name: torch.tensor(x) for name, x in weights.items()})
+        return network

@@ -13,6 +13,7 @@ from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.depth import cleaned
 from objslam.geometry.transforms import rigid
+from objslam.perception.pose.confidence import Alternative, judged
 from objslam.perception.pose.model import Model
 from objslam.perception.pose.search import Search
 from objslam.shapes.observation import View, observe
@@ -31,9 +32,11 @@ log = logging.getLogger("objslam")
 
 class Pose(NamedTuple):
     T_camera_mesh: Array  # in metres
-    score: float  # from 0 to 1; under 0.5 it is probably another object, or a wrong pose
+    score: float  # the probability that it is this object, and that no point is a tenth of its size off
     refinements: int  # hypotheses tried
     used_grid: bool
+    alternatives: tuple[Alternative, ...] = ()  # other poses that may be right, the likeliest first
+    fit: float = 1.0  # the probability that it is this object, in this pose or one of those
 
 
 def seen_size(points: Array) -> float:
@@ -41,7 +44,7 @@ def seen_size(points: Array) -> float:
 
 
 def _load_proposer(config: Config) -> "Proposer | None":
-    from objslam.perception.pose.proposer import Proposer  # torch takes seconds to import
+    from objslam.perception.pose.proposer import Proposer  # the hub's client is slow to import
 
     try:
         return Proposer(config.pose_weights)
@@ -64,6 +67,22 @@ class PoseEstimator:
 
     def estimate(self, model: Model, frame: Frame, mask: Array, initial: Iterable[Array] = ()) -> Pose | None:
         """None if the mask has too little depth. With `initial` poses, only those are refined."""
+        if (searched := self.searched(model, frame, mask, initial)) is None:
+            return None
+        (search, used_grid), centring = searched, rigid(None, -model.centre)
+        fit, (first, *others) = judged(model, search.best, search.rivals())
+        T = (
+            first.T_camera_mesh
+            if first.T_camera_mesh is search.best.T_world_object
+            else search.finer(first.T_camera_mesh)
+        )
+        others = [Alternative(each.T_camera_mesh @ centring, each.score) for each in others]
+        return Pose(T @ centring, first.score, search.refinements, used_grid, tuple(others), fit)
+
+    def searched(
+        self, model: Model, frame: Frame, mask: Array, initial: Iterable[Array] = ()
+    ) -> tuple[Search, bool] | None:
+        """And whether the grid was used."""
         if np.shape(mask) != frame.depth.shape:
             raise InputError(f"the mask has shape {np.shape(mask)}; give it the depth's shape, {frame.depth.shape}")
         depth = cleaned(np.ascontiguousarray(frame.depth, np.float32), self.config.max_depth)
@@ -82,8 +101,8 @@ class PoseEstimator:
             used_grid = self.explore(search, lambda proposer: proposer(model, frame, mask, PROPOSALS))
             for shift in ASIDE if used_grid and search.best.score < DOUBTFUL else ():
                 search.attempt(search.grid(shift * model.diameter), SHORTLIST)
-        best = search.polish()
-        return Pose(best.T_world_object @ rigid(None, -model.centre), best.score, search.refinements, used_grid)
+        search.polish()
+        return search, used_grid
 
     def explore(self, search: Search, propose: Callable[["Proposer"], Array]) -> bool:
         """The network's poses first; the grid's unless one of those verifies. Returns whether the grid was used."""

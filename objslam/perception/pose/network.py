@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d, normalize, scaled_dot_product_attention
+from torch.nn.functional import avg_pool2d, normalize, scaled_dot_product_attention
 
-from objslam.geometry.arrays import Array
 from objslam.perception.pose import dino
-from objslam.perception.pose.views import SAMPLES, SIDE, TOKENS
+from objslam.perception.pose.views import PATCH, SAMPLES, SIDE, TOKENS
 
 WIDTH, HEADS, LAYERS, DESCRIPTOR = 96, 3, 3, 48
 ROLLS = 4  # hypotheses for each template, a quarter turn apart
@@ -42,10 +41,10 @@ class Outputs(NamedTuple):
     matches: Tensor  # (queries, TOKENS, len(surface)): the logarithm of each token's chance of lying there
 
 
-def appearance(tokens: Tensor, images: Array) -> Tensor:
-    pixels = torch.from_numpy(images).to(tokens).permute(0, 3, 1, 2) / 32 - 4
-    quarters = adaptive_avg_pool2d(pixels, 2 * SIDE).unflatten(2, (SIDE, 2)).unflatten(4, (SIDE, 2))
-    return torch.cat([tokens, quarters.permute(0, 2, 4, 1, 3, 5).reshape(len(tokens), TOKENS, 12)], dim=2)
+def appearance(tokens: Tensor, images: Tensor) -> Tensor:
+    pixels = images.to(tokens).permute(0, 3, 1, 2) / 32 - 4
+    quarters = avg_pool2d(pixels, PATCH // 2).unflatten(2, (SIDE, 2)).unflatten(4, (SIDE, 2))
+    return torch.cat([tokens, quarters.permute(0, 2, 4, 1, 3, 5).reshape(-1, TOKENS, 12)], dim=2)
 
 
 def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -120,12 +119,16 @@ class PoseNetwork(nn.Module):
             made.append(source)
         return self.norm(tokens), torch.cat(made)
 
-    def remember(self, templates: Inputs, T_object_view: Tensor) -> Memory:
+    def encoded(self, templates: Inputs, T_object_view: Tensor) -> Memory:
+        """With the tokens that have no depth still in it."""
         R, anchors = T_object_view[:, :3, :3], templates.anchors
         surface = torch.cat([anchors[..., :3] @ R.mT + T_object_view[:, None, :3, 3], anchors[..., 3:6] @ R.mT], dim=-1)
         tokens, sources = self._encode(templates, self.template_camera(R.flatten(1)), surface * anchors[..., 6:], None)
-        valid = anchors[..., 6] > 0
-        return Memory(sources, tokens[:, 0], R, self.describe(tokens[:, 1:][valid]), surface[valid])
+        return Memory(sources, tokens[:, 0], R, self.describe(tokens[:, 1:]), surface)
+
+    def remember(self, templates: Inputs, T_object_view: Tensor) -> Memory:
+        memory, valid = self.encoded(templates, T_object_view), templates.anchors[..., 6] > 0
+        return memory._replace(descriptors=memory.descriptors[valid], surface=memory.surface[valid])
 
     def forward(self, queries: Inputs, memory: Memory) -> Outputs:
         cameras, unknown = (

@@ -8,13 +8,15 @@ from objslam.geometry.alignment import align_many, distinct
 from objslam.geometry.arrays import Array
 from objslam.geometry.transforms import apply, rigid
 from objslam.perception.pose.model import Model
+from objslam.perception.pose.symmetry import SYMMETRIC
 from objslam.perception.pose.verification import Verified, colour_costs, colour_pull, verified
 from objslam.shapes.fitting import Placement, Schedule, slide
 from objslam.shapes.observation import View
 
 ROUGH: Schedule = ((2, 200), (2, 200), (1, 300), (0, 400))
 FINE: Schedule = ((1, 600), (0, 800), (0, 800), (0, 1600))
-SHORTLIST, FINALISTS = 12, 3
+JUDGING: Schedule = ((0, 250), (0, 500))
+SHORTLIST, FINALISTS, MOST_ALIKE = 12, 3, 40
 HOPELESS = 2.5
 SAME_ANGLE, SAME_PLACE = np.radians(10), 0.05
 
@@ -85,6 +87,21 @@ class Search:
         placements = [polished(self._model, self._rough[i].T_world_object, self._views, self._config) for i in fresh]
         self._fine += verified(self._model, placements, self._views) if fresh else []
         return self.best
+
+    def finer(self, T_world_object: Array) -> Array:
+        return polished(self._model, T_world_object, self._views, self._config).T_world_object
+
+    def rivals(self) -> list[Verified]:
+        """The best pose, then every other that was tried, and those that the shape makes much alike to the best."""
+        model, best = self._model, self.best
+        alike = best.T_world_object @ model.turns[model.turn_errors >= SYMMETRIC][:MOST_ALIKE]
+        poses = [best.T_world_object, *(each.T_world_object for each in self._fine + self._rough), *alike]
+        poses = [poses[index] for index in self._distinct(np.array(poses), 2 * MOST_ALIKE)]
+        # All are judged on the same rays, after one step.
+        placed = [slide(model.field, T, self._views, JUDGING, self._config) for T in poses]
+        return verified(model, [placed[0]._replace(T_world_object=poses[0])], self._views) + (
+            verified(model, placed[1:], self._views) if placed[1:] else []
+        )
 
     def _distinct(self, poses: Array, most: int) -> list[int]:
         return distinct(poses, np.zeros(3), SAME_ANGLE, SAME_PLACE * self._model.diameter, most)

@@ -11,9 +11,9 @@ import numpy as np
 
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
+from objslam.perception.layers import shipped
 from objslam.perception.touch.circles import Circle, circle_of, fit_sphere, rim_of
 from objslam.perception.touch.depth_network import UNIT, level_of
-from objslam.perception.touch.layers import shipped
 from objslam.perception.touch.lighting import Lighting, lighting_of, response_of
 from objslam.perception.touch.refinement import Sums, solved, sums_of
 from objslam.perception.touch.sensor import TactileSensor

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from objslam.geometry.arrays import Array
-from objslam.perception.touch.layers import Layers, Values, mean_of, places, size_of
+from objslam.perception.layers import Layers, Values, mean_of, places, size_of
 from objslam.perception.touch.lighting import Lighting, response_of
+from objslam.perception.touch.one_sided import OneSided
 from objslam.perception.touch.refinement import refine
 from objslam.perception.touch.shading import BLOCK, integrate
 
@@ -116,7 +117,13 @@ def _levelled(layers: Layers, heights: Values, anchors: Values) -> Values:
     return heights - layers.resized(sums[..., :1] / sums[..., 1:], size_of(heights))
 
 
-def relief_of(layers: Layers, conditions: Conditions, change: Values, refinement: Array | None = None) -> Relief:
+def relief_of(
+    layers: Layers,
+    conditions: Conditions,
+    change: Values,
+    refinement: Array | None = None,
+    one_sided: OneSided | None = None,
+) -> Relief:
     """`change` is the picture less the background, in `UNIT`s."""
     tilts = layers.transformed(conditions.to_tilt, change)
     fine = layers.conv("fine", layers.joined(4 * tilts.clip(-2, 2), conditions.detail), 16, 4, 2)
@@ -135,6 +142,7 @@ def relief_of(layers: Layers, conditions: Conditions, change: Values, refinement
     along_x, along_y = (1 + gain) * tilts[..., 0] + 0.25 * along_x, (1 + gain) * tilts[..., 1] + 0.25 * along_y
     if refinement is not None:
         refine(refinement, tilts, along_x, along_y)
-    heights = integrate(along_x, along_y, layers.constant)[..., None]
-    depth = _levelled(layers, heights, layers.linear("anchors", coarse, 2, 0.1))
+    heights = integrate(along_x, along_y, layers.constant)
+    heights = one_sided(heights, along_x, along_y) if one_sided else heights
+    depth = _levelled(layers, heights[..., None], layers.linear("anchors", coarse, 2, 0.1))
     return Relief(depth[..., 0], 8 * contact, (along_x, along_y), tilts)

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
-from objslam.perception.touch.layers import shipped
+from objslam.perception.layers import shipped
 from objslam.perception.touch.sensor import NO_SCALE, Imprint, Stiffness, TactileSensor
 from objslam.perception.touch.shading import BLOCK
 from objslam.perception.touch.slip_network import GAP, Drag, Look, cues_of, drag_of, look_of, scale_of

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from objslam.geometry.arrays import Array
-from objslam.perception.touch.layers import Layers, Values, places, size_of
+from objslam.perception.layers import Layers, Values, places, size_of
 
 POWERS = [(i - j, j) for i in range(4) for j in range(i + 1)]  # of x and y
 SPREADS = np.array([0.5 ** sum(each) for each in POWERS])  # how large each term is expected to be

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from objslam.geometry.arrays import Array, kernel
-from objslam.perception.touch.layers import places
+from objslam.perception.layers import places
 
 HIDDEN, PARTS = 64, 7  # for each hidden feature: a gain on the slope, and a matrix on the three tilts
 RIDGES = 1e-5, 1e-4  # on those two

@@ -19,11 +19,12 @@ from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.meshing import unit
 from objslam.geometry.transforms import apply
-from objslam.perception.touch.depth_network import UNIT, Conditions, Relief, conditions_of, relief_of
-from objslam.perception.touch.layers import shipped
-from objslam.perception.touch.lighting import TERMS, Lighting, guessed_lighting
+from objslam.perception.layers import shipped
+from objslam.perception.touch.depth_network import UNIT, Conditions, Relief, conditions_of, level_of, relief_of
+from objslam.perception.touch.lighting import TERMS, Lighting, guessed_lighting, response_of
+from objslam.perception.touch.one_sided import OneSided
 from objslam.perception.touch.refinement import HIDDEN, PARTS
-from objslam.perception.touch.shading import Background
+from objslam.perception.touch.shading import BLOCK, Background
 from objslam.perception.touch.version_1 import OwnNetwork
 
 FORMAT_VERSION = 2
@@ -58,7 +59,7 @@ class TactileSensor:
     stiffness: Stiffness | None = None
     refinement: Array | None = None
     background: Background = field(init=False)
-    _conditioned: tuple[Background, Conditions] | None = field(init=False, default=None, repr=False)
+    _conditioned: tuple[Background, Conditions, OneSided] | None = field(init=False, default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.untouched.ndim != 3 or self.untouched.shape[2] != 3 or self.untouched.dtype != np.uint8:
@@ -107,15 +108,14 @@ class TactileSensor:
 
     def relief(self, change: Array) -> Relief:
         """The network's answer, at its own size."""
-        return relief_of(shipped("touch_depth"), self._conditions(units := change / UNIT), units, self.refinement)
-
-    def _conditions(self, change: Array) -> Conditions:
-        layers = shipped("touch_depth")
+        layers, units, small = shipped("touch_depth"), change / UNIT, self.background.small
         if not isinstance(self.optics, Lighting):
-            return conditions_of(layers, self.background.small, guessed_lighting(layers, change))
+            return relief_of(layers, conditions_of(layers, small, guessed_lighting(layers, units)), units)
         if self._conditioned is None or self._conditioned[0] is not self.background:
-            self._conditioned = self.background, conditions_of(layers, self.background.small, self.optics)
-        return self._conditioned[1]
+            blocks = small.shape[0] // BLOCK, small.shape[1] // BLOCK
+            one_sided = OneSided(response_of(layers, self.optics, level_of(layers, small, blocks)), blocks, small.shape)
+            self._conditioned = self.background, conditions_of(layers, small, self.optics), one_sided
+        return relief_of(layers, self._conditioned[1], units, self.refinement, self._conditioned[2])
 
     def normals(self, imprint: Imprint) -> Array:
         """Of the gel at each pixel, in the sensor's frame. In the contact they are the object's outward ones."""

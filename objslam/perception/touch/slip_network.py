@@ -6,8 +6,8 @@ coloured and moves with the object. So the network reads the warps that best exp
 
 from typing import NamedTuple
 
+from objslam.perception.layers import Layers, Values, mean_of, size_of
 from objslam.perception.touch.depth_network import detail_of, level_of
-from objslam.perception.touch.layers import Layers, Values, mean_of, size_of
 from objslam.perception.touch.shading import BLOCK
 
 GAP = 3  # frames between the two

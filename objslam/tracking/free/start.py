@@ -91,7 +91,7 @@ def first_sight(
         mesh, colours = known.mesh, known.surface.colours
         paint = np.full(mesh.vertices.shape, PLAIN) if colours is None else colours
         found = _estimated(onboard(Painted(mesh, paint.astype(np.float32)), known.name), frame, mask, config)
-        if found.score < LEAST_SCORE:
+        if found.fit < LEAST_SCORE:
             raise InputError(f"the first mask does not fit object {known.id} of the map; name the one that it shows")
         return body, T_world_camera @ found.T_camera_mesh @ invert(body.T_object_own)
     # Its own frame has the world's axes, and its origin on what is seen of it.

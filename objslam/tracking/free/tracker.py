@@ -22,7 +22,7 @@ from objslam.shapes.sculpting import sculpted
 from objslam.tracking.free import finding
 from objslam.tracking.free.body import mesh_object
 from objslam.tracking.free.glimpse import glimpse
-from objslam.tracking.free.motion import LENGTH, Path
+from objslam.tracking.free.motion import LENGTH, Path, Velocity
 from objslam.tracking.free.review import Reviewer, better_pose
 from objslam.tracking.free.sight import Eye, Sighting, check
 from objslam.tracking.free.start import first_sight
@@ -70,7 +70,9 @@ class ObjectTracker:
         self._camera = Camera(1.0, 1.0, 0.0, 0.0, 0, 0)
         self.pose: ObjectPose | None = None
 
-    def process(self, frame: Frame, readings: Iterable[GelReading] = (), mask: Array | None = None) -> ObjectPose:
+    def process(
+        self, frame: Frame, readings: Iterable[GelReading] = (), mask: Array | None = None, told: Velocity | None = None
+    ) -> ObjectPose:
         """The first frame needs a mask, here or as its only one, unless it shows a map's object in its place."""
         if self.pose and frame.time < self.pose.time:
             raise InputError(f"frame at {frame.time} s is earlier than the one before; give frames in time order")
@@ -82,7 +84,7 @@ class ObjectTracker:
         if self.pose is None:
             self._start(frame, mask)
             return self._step(frame.time, frame, readings, self._path.keys[-1])
-        return self._step(frame.time, frame, readings, self._advance(frame.time))
+        return self._step(frame.time, frame, readings, self._advance(frame.time, told))
 
     def feel(self, time: float, readings: Iterable[GelReading]) -> ObjectPose:
         """For a moment without a frame."""
@@ -140,7 +142,7 @@ class ObjectTracker:
         self._path, self._recent = Path(self._window, time, T_world_object, sigmas), deque[_Moment]()
         self._frame = self._window.variable(np.eye(4), EXACT if self._known else VAGUE)  # T_object_volume
 
-    def _advance(self, time: float) -> int:
+    def _advance(self, time: float, told: Velocity | None = None) -> int:
         answer, body = self._reviewer.answer(), self._body
         if isinstance(answer, MapObject):
             body.known = answer
@@ -152,7 +154,7 @@ class ObjectTracker:
                 for x in body.keyframes
             ]
             self._begin(self._path.time, self._window[self._path.keys[-1]] @ answer, VAGUE)
-        return self._path.advance(time)
+        return self._path.advance(time, told)
 
     def _step(self, time: float, frame: Frame | None, readings: Iterable[GelReading], pose: int) -> ObjectPose:
         window, body, expected = self._window, self._body, self._window[pose]

@@ -1,6 +1,6 @@
-"""What the tactile networks are built of. Each network is written once, over `Layers`.
+"""What the tactile networks and the world model are built of. Each network is written once, over `Layers`.
 
-Pictures are (rows, columns, channels). These layers run without torch; `lab.training.tactile_layers` has the same
+Pictures are (rows, columns, channels). These layers run without torch; `lab.training.layers` has the same
 ones for training, where a batch's axis comes first.
 """
 
@@ -13,9 +13,9 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from objslam.geometry.arrays import Array, kernel
-from objslam.shapes.convolution import CELLS, LANES, _convolve
+from objslam.shapes.convolution import CELLS, LANES, convolve_into
 
-WEIGHTS = Path(__file__).parents[2] / "weights"
+WEIGHTS = Path(__file__).parents[1] / "weights"
 type Values = Any  # numpy's arrays, or torch's tensors
 
 
@@ -96,7 +96,7 @@ class Layers:
         padded = cv2.copyMakeBorder(x, 1, 1, 1, 1, cv2.BORDER_CONSTANT) if size > 1 else x
         starts, taps, (rows, columns) = _places(padded.shape, size, stride)
         out, bias = np.empty((rows * columns, width // LANES, LANES), np.float32), self._weights[f"{name}_bias"]
-        _convolve(padded.ravel(), starts, taps, self._packed[name], bias.reshape(-1, LANES), out)
+        convolve_into(padded.ravel(), starts, taps, self._packed[name], bias.reshape(-1, LANES), out)
         return out.reshape(rows, columns, width)
 
     def linear(self, name: str, x: Values, width: int, start: float = 1.0) -> Values:

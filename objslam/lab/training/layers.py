@@ -1,4 +1,6 @@
-"""`perception.touch.layers` in torch, for batches. A layer's weights are made when it is first used."""
+"""`perception.layers` in torch, for batches. A layer's weights are made when it is first used."""
+
+import logging
 
 import numpy as np
 import torch
@@ -7,7 +9,10 @@ from torch.nn import functional
 
 from objslam.geometry.arrays import Array
 from objslam.perception.device import best_device, fastest_type
-from objslam.perception.touch.layers import Layers
+from objslam.perception.layers import Layers
+
+REPORTS = 100  # steps
+log = logging.getLogger("objslam")
 
 
 def _planes(x: Tensor) -> Tensor:
@@ -69,3 +74,19 @@ class TorchLayers(nn.Module, Layers):
 
     def exported(self) -> dict[str, Array]:
         return {name: each.detach().cpu().numpy().astype(np.float16) for name, each in self.weights.items()}
+
+
+class Loss(nn.Module):
+    """It keeps running means of its parts, for the log."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers, self._means, self._steps = TorchLayers(), dict[str, Tensor](), 0
+
+    def note(self, **parts: Tensor) -> None:
+        self._steps += 1
+        for name, part in parts.items():
+            self._means[name] = self._means.get(name, 0) + part.detach() / REPORTS
+        if self._steps % REPORTS == 0:
+            log.info("Step %d: %s", self._steps, ", ".join(f"{k} {float(v):.4f}" for k, v in self._means.items()))
+            self._means.clear()

@@ -1,0 +1,1 @@
+"""Hands that turn objects in MuJoCo, and the world model's training on them."""
