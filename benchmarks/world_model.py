@@ -140,8 +140,8 @@ class Blind(WorldModel):
         return np.zeros((self.camera.height, self.camera.width), np.float32)
 
 
-def track_errors(palm: Palm, weights: Path, seed: int, trial: Trial, has_mesh: bool) -> dict[str, float]:
-    """ADD-S in millimetres; NaN where the tracker cannot start."""
+def track_errors(palm: Palm, weights: Path, seed: int, trial: Trial, has_mesh: bool) -> dict[str, tuple[float, float]]:
+    """ADD-S in millimetres, and the share of frames that are lost; NaN where the tracker cannot start."""
     frames, joints, contacts, truth = recorded(palm.rig, trial.turning, trial.thing, seed)
     hand, known, found = Hand(allegro(), joints), onboard(trial.thing) if has_mesh else None, {}
     for name, (sees, feels) in {"without": (False, False), **INPUTS}.items():
@@ -152,10 +152,11 @@ def track_errors(palm: Palm, weights: Path, seed: int, trial: Trial, has_mesh: b
                     frames, out, known, hand=hand, world_model=model, contacts=contacts if feels else None
                 ).poses
         except InputError:
-            found[name] = np.nan
+            found[name] = np.nan, np.nan
             continue
         log = PoseLog(name, truth.times, [each.T_world_object for each in poses])
-        found[name] = MM * float(track_error(log, truth, trial.thing.mesh, has_mesh).add_s.mean())
+        error = MM * float(track_error(log, truth, trial.thing.mesh, has_mesh).add_s.mean())
+        found[name] = error, float(np.mean([each.state == "lost" for each in poses]))
     return found
 
 
@@ -165,7 +166,7 @@ def main() -> None:
     parser.add_argument("--weights", type=Path, default=SHIPPED)
     parser.add_argument("--memoryless", type=Path, default=MEMORYLESS)
     parser.add_argument("--trials", type=int, default=60)
-    parser.add_argument("--tracks", type=int, default=12, help="every other one has the object's mesh")
+    parser.add_argument("--tracks", type=int, default=8, help="every other one has the object's mesh")
     parser.add_argument("--seed", type=int, default=FIRST_SEED)
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
@@ -193,9 +194,9 @@ def main() -> None:
     tracks = [
         track_errors(palm, arguments.weights, *each, k % 2 == 0) for k, each in enumerate(seeded[: arguments.tracks])
     ]
-    print_header("track's ADD-S, mm", "without", *INPUTS)
+    print_header("track's ADD-S in mm, and frames lost", "without", *INPUTS)
     for k, row in enumerate(tracks):
-        print_row("no mesh" if k % 2 else "mesh", *row.values())
+        print_row("no mesh" if k % 2 else "mesh", *(f"{error:.2f}, {lost:.0%}" for error, lost in row.values()))
     started = [row for row in tracks if np.isfinite(list(row.values())).all()]
     for name, inputs in INPUTS.items():
         row, without = rows[name], rows[f"{name}, no memory"]
@@ -203,7 +204,9 @@ def main() -> None:
             "depth_ratio": row["depth"] / plain,
             "pose_ratio": row["ADD-S"] / without["ADD-S"],
             "step_ms": float(np.median([step_milliseconds(model, each, *inputs) for each in tried[:5]])),
-            "track_ratio": sum(x[name] for x in started) / sum(x["without"] for x in started) if started else None,
+            "track_ratio": sum(x[name][0] for x in started) / sum(x["without"][0] for x in started)
+            if started
+            else None,
         }
     results = {name: {key: x and round(x, 3) for key, x in row.items()} for name, row in results.items()}
     print(json.dumps(results.pop("all inputs") | {name.replace(" ", "_"): row for name, row in results.items()}))

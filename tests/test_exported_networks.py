@@ -19,7 +19,7 @@ from objslam.perception.pose.model import onboard
 from objslam.perception.stages import Exported
 from objslam.perception.torch_stages import InTorch
 
-EXTRAS = ("torch", "accelerate", "transformers", "mujoco", "pycocotools", "nvidia", "triton", "onnxscript", "onnx-")
+EXTRAS = "torch", "accelerate", "transformers", "mujoco", "pycocotools", "yourdfpy", "onnxscript", "skimage"
 
 
 def agreed(name, weights, *inputs):
@@ -96,6 +96,7 @@ def test_a_plain_install_maps_with_its_detector_and_names_each_missing_extra(sou
     for extra, arguments in {
         "names": ("find", tmp_path / "run", "a mug"),
         "train": ("train", "pose", "--out", tmp_path / "pose.safetensors"),
+        "robot": ("grasps", tmp_path / "run", "--gripper", tmp_path / "hand.urdf"),
         "gpu": ("detect", source, "--out", tmp_path / "masks", "--detector", "torchvision"),
     }.items():
         done = plain(*arguments)

@@ -23,6 +23,7 @@ def test_handheld_video_is_tracked(name, limit, real):
     result, truth = mapped(open_recording(path)), read_poses(path / "groundtruth.txt")
     error = trajectory_error(result.times, result.poses, truth.times, np.array(truth.poses), same_frame=False)
     assert not result.lost and error.ate < limit and error.rotation < np.radians(4)
+    assert not [each for each in result.events if "hand" in each.reason]  # nothing is followed away
 
 
 def test_a_real_realsense_recording_opens(real):

@@ -26,6 +26,9 @@ from objslam.lab.training.tactile import calibrate_simulated
 from objslam.perception.touch.calibration import Calibration, calibrate_sensor
 from objslam.perception.touch.circles import Circle
 from objslam.perception.touch.feeling import Feeler
+from objslam.perception.touch.lighting import Response
+from objslam.perception.touch.one_sided import OneSided
+from objslam.perception.touch.shading import integrate
 
 MICRON = 1e-6
 DOWN = np.array([0.0, 0.0, -1.0])
@@ -93,7 +96,7 @@ def video(path, images):
 
 
 def test_images_and_video_correct_the_map_as_points_do(tactile_sensor, tmp_path):
-    (gel, sensor), (simulator, frames) = tactile_sensor, views("toy", seed=4)
+    (gel, sensor), (simulator, frames) = tactile_sensor, views("toy", seed=5)
     presses = Finger(simulator, 0).behind(16)
     log, images = felt(gel, simulator.objects[0].mesh, presses)
     sensor.save(tmp_path / "left.sensor")
@@ -255,3 +258,14 @@ def test_a_slow_reader_of_a_live_sensor_gets_fresh_frames(tactile_sensor, tmp_pa
     while threading.active_count() > threads:
         time.sleep(0.01)
     assert first == 60 or next(frames)[1][0, 0, 0] == 60
+
+
+def test_a_ball_keeps_its_depth_where_the_lamps_show_only_one_slope():
+    y, x = np.indices((160, 120)) - np.array([80, 60])[:, None, None]
+    ball = np.float32(10 * np.exp(-(x * x + y * y) / 400))
+    along_x, along_y = 0 * ball, np.gradient(ball, axis=0)
+    linear = np.tile(np.float32([[0, 0.02, 0], [1, 0, -1]]), (300, 1, 1))
+    mend = OneSided(Response(linear, linear, None, np.full((300, 1), 0.1), None), (20, 15), ball.shape)
+    plain = integrate(along_x, along_y)
+    halved, mended = (each[80, 60] - each[80, [10, 110]].mean() for each in (plain, mend(plain, along_x, along_y)))
+    assert halved < 5 and 7.5 < mended < 10

@@ -222,7 +222,7 @@ def test_track_takes_joints_and_contacts(palm, episodes, tmp_path):
         np.savetxt(tmp_path / f"{log.name}.csv", np.c_[log.times, log.positions], delimiter=",")
     robot = "--urdf", ALLEGRO, "--joints", tmp_path / "joints.csv", "--contacts", tmp_path / "contacts.csv"
     command("track", tmp_path / "in", "--out", tmp_path / "out", *robot)
-    truth = truth._replace(times=truth.times[:45], poses=truth.poses[:45])
+    truth = replace(truth, times=truth.times[:45], poses=truth.poses[:45])
     assert track_error(read_poses(tmp_path / "out/track.txt"), truth, turning.mesh, False).add_s.mean() < 4 * MM
     with pytest.raises(InputError, match="5 cm from where"):
         HandModel(WorldModel(), Hand(ALLEGRO, joints)).helped(

@@ -37,7 +37,7 @@ class _Notice(event.Listener):
         if function.__module__.startswith("objslam."):
             if time.monotonic() > self.said_at + NOTICE_EVERY:
                 self.said_at, part = time.monotonic(), function.__module__.removeprefix("objslam.")
-                going_on = f"Compiled {self.count} kernels; now at {part}."
+                going_on = f"Compiling {part}, after {self.count} other kernels."
                 log.info(
                     going_on if self.count else "Compiling kernels, which can take a minute. Later runs reuse them."
                 )

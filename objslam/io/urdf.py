@@ -7,7 +7,7 @@ import numpy as np
 import trimesh
 
 from objslam.core.mesh_files import SUFFIXES, read_parts
-from objslam.errors import InputError
+from objslam.errors import InputError, missing_extra
 from objslam.geometry.meshing import Mesh
 from objslam.geometry.rasteriser import merge
 from objslam.geometry.transforms import apply
@@ -32,7 +32,8 @@ def _mesh_path(urdf: Path, name: str) -> Path:
 
 def read_urdf(path: Path) -> "URDF":
     """Its kinematics. `link_mesh` reads the meshes that are needed."""
-    from yourdfpy import URDF
+    with missing_extra("robot", "reading a URDF"):
+        from yourdfpy import URDF
 
     if not path.is_file() or path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: no such file, or over {MAX_BYTES // 10**6} MB; name a URDF")

@@ -35,7 +35,7 @@ from objslam.io.sources.source import Source
 from objslam.io.sources.tactile import OpenFinger, open_fingers
 from objslam.perception.pose.model import Model
 from objslam.perception.world.model import WorldModel
-from objslam.runtime.hand_model import hand_model
+from objslam.runtime.hand_model import Help, hand_model
 from objslam.tracking.free.tracker import ObjectPose, ObjectTracker
 from objslam.tracking.free.warm_up import warm_follower
 
@@ -118,13 +118,13 @@ def track(
                     unposed += 1
                     continue
                 first = (mask(frame) if callable(mask) else mask) if last is None else None
-                shown, told = helper.helped(frame) if helper else (frame, None)
+                shown, told, guessed = helper.helped(frame) if helper else Help(frame)
                 shown, readings, began = (
                     hand.masked(shown) if hand else shown,
                     gels.until(frame.time),
                     time.perf_counter(),
                 )
-                poses.append(tracker.process(shown, readings, first, told))
+                poses.append(tracker.process(shown, readings, first, told, guessed))
                 cameras[frame.time] = np.eye(4) if frame.T_world_camera is None else frame.T_world_camera
                 start, tracking = (
                     (start, tracking + time.perf_counter() - began) if last else (time.perf_counter(), 0.0)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,7 +19,14 @@ from objslam.tracking.free.motion import Velocity
 
 MISPLACED = 0.01  # metres from the camera that the model was trained for
 SURE = 0.8  # the probability at which a pixel is taken for the object's
+ENOUGH = 0.35  # of its pixels: with that many measured, the tracker is more exact without guesses
 UNSTEADY = 2.0  # a frame's motion is less sure than a whole step's
+
+
+class Help(NamedTuple):
+    frame: Frame
+    velocity: Velocity | None = None
+    guessed: bool = False  # most of the object's depth is the model's
 
 
 class HandModel:
@@ -35,10 +43,9 @@ class HandModel:
         self._velocity: Velocity | None = None
         model.reset()
 
-    def helped(self, frame: Frame) -> tuple[Frame, Velocity | None]:
-        """A frame without joints stays as it is."""
+    def helped(self, frame: Frame) -> Help:
         if (joints := self._hand.joints.at(frame.time)) is None:
-            return frame, None
+            return Help(frame)
         model, T_world_root = self._model, self._hand.T_world_root
         T_root_camera = invert(T_world_root) @ (np.eye(4) if frame.T_world_camera is None else frame.T_world_camera)
         T_model_camera = invert(model.T_root_camera) @ T_root_camera
@@ -57,7 +64,10 @@ class HandModel:
             self._velocity = Velocity((estimate.velocity.reshape(2, 3) @ R.T).ravel(), sigmas, middle)
         else:
             estimate = model.peek(*given, None if contacts is None else contacts > 0.5)
-        return replace(frame, depth=self._mended(frame, estimate, T_model_camera)), self._velocity
+        own = estimate.mask > SURE
+        if np.count_nonzero(given[0][own]) >= ENOUGH * np.count_nonzero(own):
+            return Help(frame, self._velocity)
+        return Help(replace(frame, depth=self._mended(frame, estimate, T_model_camera)), self._velocity, True)
 
     def _mended(self, frame: Frame, estimate: Estimate, T_model_camera: Array) -> Array:
         """Holes in the object are filled. What was measured is finer than the model's pixels, and stays."""

@@ -17,7 +17,7 @@ from objslam.core.snapshot import Snapshot
 from objslam.errors import InputError
 from objslam.geometry.arrays import Array
 from objslam.geometry.planes import heights
-from objslam.geometry.transforms import apply, invert, view_motions
+from objslam.geometry.transforms import apply, exp, invert, log, view_motions
 from objslam.shapes.observation import View
 from objslam.tracking.free.stirring import Watch
 from objslam.tracking.free.tracker import ObjectTracker
@@ -80,6 +80,18 @@ def _rests(mover: _Mover, snapshot: Snapshot) -> bool:
     )
 
 
+def _jolt(frames: list[Frame]) -> float:
+    """How far, in radians of view, the camera strays from a steady motion. Blur displaces things as much."""
+    poses = [(each.time, each.T_world_camera) for each in frames if each.T_world_camera is not None]
+    jolts = [
+        view_motions(
+            (first @ exp(log(invert(first) @ last) * (now - start) / (end - start)))[None], middle, SCENE_RANGE
+        )[0]
+        for (start, first), (now, middle), (end, last) in zip(poses, poses[1:], poses[2:], strict=False)
+    ]
+    return 2 * float(max(jolts, default=0))
+
+
 class Movers:
     def __init__(self, config: Config) -> None:
         self._config, self._free, self._held = config, dict[int, _Mover](), dict[int, _Mover]()
@@ -102,6 +114,9 @@ class Movers:
             del self._watches[frame.sensor.name]
         watch, items = self._watches[frame.sensor.name], [each for each in resting if each.id not in self._free]
         stirred = watch.stirred(items, frame, recent[0]) if recent else []
+        if stirred:  # while the camera shakes by as much as a thing must move, that is left to the mapper
+            jolt = _jolt([*recent, frame])
+            stirred = [x for x in stirred if 2 * jolt * np.linalg.norm((x.T_world_object - T)[:3, 3]) < MOVED]
         found = [item.id for item in stirred if len(self._free) < MOST_MOVERS and self._take_up(item, [*recent, frame])]
         recent.append(replace(frame, colour=frame.colour.copy(), masks=None))
         if len(recent) > RECENT:

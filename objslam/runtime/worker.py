@@ -4,6 +4,7 @@ GTSAM's Python factors hold the GIL, so the mapper has a process of its own, and
 as a module rather than through multiprocessing, so that a user's script needs no `__main__` guard.
 """
 
+import logging
 import os
 import pickle
 import signal
@@ -46,7 +47,7 @@ class _RemoteHost:
     def __init__(self, module: str) -> None:
         # Its own process group keeps Ctrl-C away from it: it must outlive an interrupt, to finish the map.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, module],
+            [sys.executable, "-P", "-m", __name__, module, str(logging.getLogger("objslam").getEffectiveLevel())],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
@@ -121,6 +122,8 @@ def _serve() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # service managers signal every process; it ends with its pipe
     host, answers = _Host(), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library's printing must not get into the answers
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("objslam").setLevel(int(sys.argv[2]))  # so that it too tells how far compiling has come
     with suppress(Exception):  # `start` meets the error again, and reports it
         import_module(sys.argv[1])
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]

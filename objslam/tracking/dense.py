@@ -111,6 +111,19 @@ def _accumulate(samples: Samples, residuals: Array, least_scale: float, H: Array
                 H[b, a] = H[a, b]
 
 
+@inner_kernel
+def _solve(A: Array, b: Array) -> None:
+    """In place, for a positive definite matrix. numba takes seconds to compile numpy's."""
+    for k in range(len(b)):
+        for i in range(len(b)):
+            share = A[i, k] / A[k, k] * (i != k)
+            for j in range(k, len(b)):
+                A[i, j] -= share * A[k, j]
+            b[i] -= share * b[k]
+    for k in range(len(b)):
+        b[k] /= A[k, k]
+
+
 @kernel
 def _align_level(
     level: Level,
@@ -140,10 +153,12 @@ def _align_level(
             g[k] += prior[k] * drift[k]
         damped[6, 6] += 100.0
         damped[7, 7] += 0.01
-        update = np.linalg.solve(damped, g)
-        T = exp(update) @ T
-        exposure += update[6:]
-        if np.abs(update[:6]).max() * camera.fx < 0.04 * step:
+        _solve(damped, g)
+        T, largest = exp(g) @ T, 0.0
+        exposure[0], exposure[1] = exposure[0] + g[6], exposure[1] + g[7]
+        for k in range(6):
+            largest = max(largest, abs(g[k]))
+        if largest * camera.fx < 0.04 * step:
             break
     return T, H, texture, surface
 

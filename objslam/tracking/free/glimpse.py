@@ -75,7 +75,8 @@ def _cells(colour: Array, depth: Array, camera: Camera, step: int, sigma: float)
             z, hues[row, column] = np.float64(depth[v, u]), hue_of(colour, v, u)
             if z < NEAREST:
                 continue
-            points[row, column] = (u - camera.cx) / camera.fx * z, (v - camera.cy) / camera.fy * z, z
+            point = points[row, column]  # assigning a whole row would take numba seconds to compile
+            point[0], point[1], point[2] = (u - camera.cx) / camera.fx * z, (v - camera.cy) / camera.fy * z, z
             if reach <= u < camera.width - reach and reach <= v < camera.height - reach:
                 left, right, up, down = (
                     depth[v, u - reach],
@@ -176,16 +177,16 @@ def grown(seeds: Array, open_cells: Array, depth: Array, jump: float) -> Array:
     """The seeds, and the open cells that join them without a jump in depth. Cells without depth pass nothing on."""
     own, waiting, count = seeds.copy(), np.empty((seeds.size, 2), np.int64), 0
     for v, u in zip(*np.nonzero(seeds)):  # noqa: B905
-        waiting[count], count = (v, u), count + 1
+        waiting[count, 0], waiting[count, 1], count = v, u, count + 1
     while count:
         count -= 1
-        v, u = waiting[count]
+        v, u = waiting[count, 0], waiting[count, 1]
         for row, column in ((v - 1, u), (v + 1, u), (v, u - 1), (v, u + 1)):
             if not (0 <= row < own.shape[0] and 0 <= column < own.shape[1]):
                 continue
             joined = depth[row, column] == 0 or (depth[v, u] > 0 and abs(depth[row, column] - depth[v, u]) < jump)
             if joined and open_cells[row, column] and not own[row, column]:
-                own[row, column], waiting[count], count = True, (row, column), count + 1
+                own[row, column], waiting[count, 0], waiting[count, 1], count = True, row, column, count + 1
     return own
 
 

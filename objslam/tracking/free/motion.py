@@ -57,7 +57,7 @@ class Path:
     def factor(self, looseness: float = 1.0, coasting: bool = False) -> Factor:
         """On the latest three poses. Unmeasured, it is `coasting`: it may do anything, and on average it stops."""
         interval, earlier = self._interval(0), self._interval(1) if len(self.keys) > 2 else 1.0
-        if self._told:
+        if self._told and coasting:
             twist, whitener = self._told
             change = whitener @ (self.velocity() - twist) / looseness
             scale = 1 / np.sqrt(1 + (change**2).reshape(2, 3).sum(axis=1) / SURPRISE**2).repeat(3)

@@ -65,15 +65,23 @@ class ObjectTracker:
         self._frames = self._reviews = 0
         self._unseen = self._lost = 0  # frames since a camera saw it, and those of them in which it was lost
         self._last: Sighting | None = None
-        self._was_felt = False
+        self._was_felt = self._is_guessed = False
         self._fingers: list[Array] = []  # each gel's latest pose
         self._camera = Camera(1.0, 1.0, 0.0, 0.0, 0, 0)
         self.pose: ObjectPose | None = None
 
     def process(
-        self, frame: Frame, readings: Iterable[GelReading] = (), mask: Array | None = None, told: Velocity | None = None
+        self,
+        frame: Frame,
+        readings: Iterable[GelReading] = (),
+        mask: Array | None = None,
+        told: Velocity | None = None,
+        guessed: bool = False,
     ) -> ObjectPose:
-        """The first frame needs a mask, here or as its only one, unless it shows a map's object in its place."""
+        """The first frame needs a mask, here or as its only one, unless it shows a map's object in its place.
+
+        `told` is followed while it is out of sight. Depth that is `guessed` helps to find it, but does not shape it.
+        """
         if self.pose and frame.time < self.pose.time:
             raise InputError(f"frame at {frame.time} s is earlier than the one before; give frames in time order")
         name, self._camera = frame.sensor.name, frame.camera
@@ -84,6 +92,7 @@ class ObjectTracker:
         if self.pose is None:
             self._start(frame, mask)
             return self._step(frame.time, frame, readings, self._path.keys[-1])
+        self._is_guessed = guessed
         return self._step(frame.time, frame, readings, self._advance(frame.time, told))
 
     def feel(self, time: float, readings: Iterable[GelReading]) -> ObjectPose:
@@ -154,7 +163,7 @@ class ObjectTracker:
                 for x in body.keyframes
             ]
             self._begin(self._path.time, self._window[self._path.keys[-1]] @ answer, VAGUE)
-        return self._path.advance(time, told)
+        return self._path.advance(time, told if self._unseen else None)
 
     def _step(self, time: float, frame: Frame | None, readings: Iterable[GelReading], pose: int) -> ObjectPose:
         window, body, expected = self._window, self._body, self._window[pose]
@@ -271,7 +280,7 @@ class ObjectTracker:
             touch.retie(window, pose)
         if sighting:
             sighting.study(window, self._frame, self._fingers)
-        self._recent.append(moment)
+        self._recent.append(moment._replace(sighting=None) if self._is_guessed else moment)
         if len(self._recent) >= LENGTH - 1:
             self._learn(self._recent.popleft())
         kept = [self._frame, *self._path.keys]
