@@ -87,7 +87,10 @@ def hand_model(
     if hand is None:
         raise InputError("a world model reads the hand's joints; give its --urdf and --joints")
     model = model or WorldModel()
-    switches = open_joints(contacts, model.contact_names) if isinstance(contacts, Path | str) else contacts
+    try:
+        switches = open_joints(contacts, model.contact_names) if isinstance(contacts, Path | str) else contacts
+    except InputError as error:
+        raise InputError(str(error).replace("in radians or metres", "a 0 or 1 for each of")) from error
     if isinstance(switches, JointLog) and times is not None and all(switches.at(each) is None for each in times):
         raise InputError(f"{switches.name}: no contacts are at the time of a frame; use one clock")
     return HandModel(model, hand, switches)
