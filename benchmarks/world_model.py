@@ -195,8 +195,8 @@ def main() -> None:
         track_errors(palm, arguments.weights, *each, k % 2 == 0) for k, each in enumerate(seeded[: arguments.tracks])
     ]
     print_header("track's ADD-S in mm, and frames lost", "without", *INPUTS)
-    for k, row in enumerate(tracks):
-        print_row("no mesh" if k % 2 else "mesh", *(f"{error:.2f}, {lost:.0%}" for error, lost in row.values()))
+    for k, tracked in enumerate(tracks):
+        print_row("no mesh" if k % 2 else "mesh", *(f"{error:.2f}, {lost:.0%}" for error, lost in tracked.values()))
     started = [row for row in tracks if np.isfinite(list(row.values())).all()]
     for name, inputs in INPUTS.items():
         row, without = rows[name], rows[f"{name}, no memory"]
