@@ -185,6 +185,11 @@ def test_another_hand_is_trained_from_its_mjcf(tmp_path):
         HandModel(model, Hand(ALLEGRO, JointStream()))
 
 
+def test_a_left_hand_is_not_taken_for_the_right():
+    with pytest.raises(InputError, match="objslam train world-model"):
+        HandModel(WorldModel(), Hand(ALLEGRO.with_name("allegro_left_hand.urdf"), JointStream()))
+
+
 def test_logs_alone_train_a_model_that_learns_where_the_object_is(palm, episodes, tmp_path):
     for k, (turning, truth, depth) in enumerate(episodes[:3]):
         rows = {"joints": truth.joints, "action": truth.action, "contacts": truth.contacts[:, -4:], "depth": depth}

@@ -38,6 +38,13 @@ class HandModel:
                 f"the world model is for the {len(model.joint_names)} joints {', '.join(model.joint_names)},"
                 f" and this one has {len(hand.joint_names)} others; train one with `objslam train world-model`"
             )
+        theirs = {each.child: each.T_parent_joint for each in hand.linkage.joints}
+        for each in model.rig.linkage.joints:
+            if np.abs(theirs.get(each.child, each.T_parent_joint) - each.T_parent_joint).max() > MISPLACED:
+                raise InputError(
+                    f"the world model's hand has its {each.child} elsewhere, as a right hand has for a left one;"
+                    " train one for this hand with `objslam train world-model`"
+                )
         self._model, self._hand, self._contacts, self._due = model, hand, contacts, -np.inf
         self._order = [hand.joint_names.index(name) for name in model.joint_names]
         self._velocity: Velocity | None = None

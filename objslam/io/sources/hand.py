@@ -36,7 +36,7 @@ class Hand:
 
     def __init__(self, urdf: Path | str, joints: Path | str | Joints, base: Path | str | Array | None = None) -> None:
         self._urdf, linkage = Path(urdf), read_linkage(Path(urdf))
-        self._root, self._tree, self.joint_names, _, self._meshes = linkage
+        self._root, self._tree, self.joint_names, _, self._meshes = self.linkage = linkage
         self.joints = open_joints(joints, self.joint_names) if isinstance(joints, Path | str) else joints
         if isinstance(self.joints, JointLog):
             if (count := len(self.joints.positions[0])) != len(self.joint_names):

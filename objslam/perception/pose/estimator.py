@@ -71,11 +71,8 @@ class PoseEstimator:
             return None
         (search, used_grid), centring = searched, rigid(None, -model.centre)
         fit, (first, *others) = judged(model, search.best, search.rivals())
-        T = (
-            first.T_camera_mesh
-            if first.T_camera_mesh is search.best.T_world_object
-            else search.finer(first.T_camera_mesh)
-        )
+        if (T := first.T_camera_mesh) is not search.best.T_world_object:
+            T = search.finer(T)
         others = [Alternative(each.T_camera_mesh @ centring, each.score) for each in others]
         return Pose(T @ centring, first.score, search.refinements, used_grid, tuple(others), fit)
 

@@ -97,7 +97,7 @@ class Search:
         alike = best.T_world_object @ model.turns[model.turn_errors >= SYMMETRIC][:MOST_ALIKE]
         poses = [best.T_world_object, *(each.T_world_object for each in self._fine + self._rough), *alike]
         poses = [poses[index] for index in self._distinct(np.array(poses), 2 * MOST_ALIKE)]
-        # All are judged on the same rays, after one step.
+        # All are judged alike, on the same rays.
         placed = [slide(model.field, T, self._views, JUDGING, self._config) for T in poses]
         return verified(model, [placed[0]._replace(T_world_object=poses[0])], self._views) + (
             verified(model, placed[1:], self._views) if placed[1:] else []
