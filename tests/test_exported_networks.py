@@ -19,7 +19,7 @@ from objslam.perception.pose.model import onboard
 from objslam.perception.stages import Exported
 from objslam.perception.torch_stages import InTorch
 
-EXTRAS = "torch", "accelerate", "transformers", "mujoco", "pycocotools", "yourdfpy", "onnxscript", "skimage"
+EXTRAS = "torch", "accelerate", "transformers", "mujoco", "pycocotools", "yourdfpy", "onnxscript"
 
 
 def agreed(name, weights, *inputs):

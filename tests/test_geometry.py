@@ -7,7 +7,6 @@ from helpers import MM
 from objslam.geometry.camera import Camera
 from objslam.geometry.depth import cleaned
 from objslam.geometry.field import grid_field, nearest
-from objslam.geometry.marching import marching_cubes
 from objslam.geometry.meshing import Mesh, mesh_field
 from objslam.geometry.quadratic import Quadratic
 from objslam.geometry.rasteriser import rasterise
@@ -82,12 +81,3 @@ def test_a_square_root_survives_a_direction_that_nothing_constrains():
 def test_cleaning_depth_removes_all_that_is_not_a_range():
     depth = np.array([[np.nan, np.inf, -1, 0, 0.5, 9]], np.float32)
     assert cleaned(depth, 4.0).tolist() == [[0, 0, 0, 0, 0.5, 0]]
-
-
-def test_marching_cubes_closes_any_volume_and_finds_a_ball():
-    noise = np.pad(np.random.default_rng(0).normal(size=(14, 15, 16)), 1, constant_values=1)
-    rough = trimesh.Trimesh(*marching_cubes(noise, 0), process=False)
-    assert rough.is_watertight and rough.is_winding_consistent and 0.3 < rough.volume / (noise < 0).sum() < 1.5
-    ball = trimesh.Trimesh(*marching_cubes(np.linalg.norm(np.indices((30, 31, 32)).T - 14.2, axis=3).T, 12))
-    assert np.abs(np.linalg.norm(ball.vertices - 14.2, axis=1) - 12).max() < 0.02
-    assert ball.volume == pytest.approx(4 / 3 * np.pi * 12**3, rel=0.01)

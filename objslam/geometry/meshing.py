@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from skimage.measure import marching_cubes
 
 from objslam.geometry.arrays import Array, kernel
 from objslam.geometry.field import Field, nearest, value_at, values
-from objslam.geometry.marching import marching_cubes
 
 CELLS = 250_000
 
@@ -62,8 +62,8 @@ def mesh_field(field: Field, cells: int = CELLS, cut: Field | None = None) -> Me
         near = np.nonzero(volume < level + 2 * voxel)
         excess = values(cut, (origin + voxel * np.column_stack(near)).clip(*cut.bounds))
         volume[near] = np.maximum(volume[near], excess + level)
-    vertices, faces = marching_cubes(volume, level)
-    vertices, faces = largest_piece(Mesh(origin + voxel * vertices, faces))
+    vertices, faces, _, _ = marching_cubes(volume, level)
+    vertices, faces = largest_piece(Mesh(origin + voxel * vertices.astype(float), faces))
     # Stopping just short keeps apart the vertices that would meet on a sharp edge.
     for share in (0.8, 0.9):
         distance, normal, _ = nearest(field, vertices)

@@ -8,11 +8,11 @@ import numpy as np
 import trimesh
 from scipy.ndimage import distance_transform_edt
 from scipy.spatial import KDTree
+from skimage.measure import marching_cubes
 
 from objslam.core.background import VOXEL
 from objslam.core.map_object import MapObject
 from objslam.geometry.arrays import Array
-from objslam.geometry.marching import marching_cubes
 from objslam.geometry.meshing import Mesh
 from objslam.geometry.painted import Painted, simplified
 from objslam.geometry.rasteriser import merge
@@ -53,8 +53,8 @@ def _skin(points: Array) -> Mesh:
     low = points.min(axis=0) - 3 * voxel
     empty = np.ones(np.ceil(np.ptp(points, axis=0) / voxel).astype(int) + 7, bool)
     empty[tuple(np.rint((points - low) / voxel).astype(int).T)] = False
-    vertices, faces = marching_cubes(distance_transform_edt(empty), max(COVER / voxel, 0.9))
-    mesh = Mesh(low + voxel * vertices, faces)
+    vertices, faces, _, _ = marching_cubes(distance_transform_edt(empty), max(COVER / voxel, 0.9))
+    mesh = Mesh(low + voxel * vertices.astype(float), faces.astype(np.int32))
     while len(mesh.faces) > OBSTACLE_FACES:
         mesh = simplified(Painted(mesh, mesh.vertices), voxel := 1.4 * voxel).mesh
     return mesh

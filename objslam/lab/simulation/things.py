@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
+from skimage.measure import marching_cubes
 
 from objslam.geometry.arrays import Array
 from objslam.geometry.field import swept_field
-from objslam.geometry.marching import marching_cubes
 from objslam.geometry.meshing import Mesh, largest_piece, mesh_field
 from objslam.lab.simulation.crockery import GENERATORS
 
@@ -44,8 +44,8 @@ def _mesh(solid: Solid, half: Array, cells: int) -> Mesh:
     steps = int(cells ** (1 / 3))
     reach = half * (1 + 3 / steps)
     grid = np.stack(np.meshgrid(*np.linspace(-reach, reach, steps).T, indexing="ij"), axis=-1)
-    vertices, faces = marching_cubes(np.pad(solid(grid), 1, constant_values=1), 0)
-    return largest_piece(Mesh((vertices - 1) * 2 * reach / (steps - 1) - reach, faces))
+    vertices, faces, _, _ = marching_cubes(np.pad(solid(grid), 1, constant_values=1), 0)
+    return largest_piece(Mesh((vertices - 1) * 2 * reach / (steps - 1) - reach, faces.astype(np.int32)))
 
 
 def _assembly(rng: Generator, kind: str) -> tuple[Solid, Array]:
