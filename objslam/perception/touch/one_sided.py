@@ -7,7 +7,7 @@ to find the surface. The difference that this makes is smooth, so it is solved f
 import cv2
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
+from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from objslam.geometry.arrays import Array
 from objslam.perception.touch.lighting import Response
@@ -40,13 +40,15 @@ class OneSided:
         twist, weights = sparse.kron(down, across) / CELL, sparse.eye_array(2 * rows * columns)
         self._pull = (slopes.T @ (weights - sparse.block_array([[xx, xy], [xy, yy]]))).tocsr()
         normal = self._pull @ slopes + 0.2 * twist.T @ twist + 1e-7 * sparse.eye_array(slopes.shape[1])
-        self._solver = splu(normal.tocsc(), "MMD_AT_PLUS_A")
+        # Not SuperLU, which raises at exit if a thread made its factors.
+        self._factor = cholesky_banded([np.pad(normal.diagonal(k), (k, 0)) for k in range(columns + 2, -1, -1)])
 
     def __call__(self, heights: Array, along_x: Array, along_y: Array) -> Array:
         """Poisson's heights, mended."""
         size, (by_y, by_x) = self._cells[::-1], np.gradient(heights)
         left = [cv2.resize(each, size, interpolation=cv2.INTER_AREA) for each in (along_x - by_x, along_y - by_y)]
-        corners = self._solver.solve(self._pull @ np.ravel(left)).reshape(size[1] + 1, -1).astype(np.float32)
+        corners = cho_solve_banded((self._factor, False), self._pull @ np.ravel(left), check_finite=False)
+        corners = corners.reshape(size[1] + 1, -1).astype(np.float32)
         return heights + cv2.resize(
             cv2.blur(corners, (2, 2))[1:, 1:], heights.shape[::-1], interpolation=cv2.INTER_CUBIC
         )
