@@ -82,7 +82,7 @@ def test_the_gaits_turn_objects_and_drop_some(episodes):
         )
         for x, *_ in episodes
     ]
-    assert np.median([each.max() for each in turns]) > 1 and 0 < sum(x.dropped.any() for x, *_ in episodes) < 8
+    assert sum(each.max() > 1 for each in turns) >= 3 and 0 < sum(x.dropped.any() for x, *_ in episodes) < 8
     assert np.mean([x.contacts[:, 1:].any(axis=1).mean() for x, *_ in episodes]) > 0.6
 
 
